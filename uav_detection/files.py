@@ -1,0 +1,50 @@
+"""Where the package's own files live, and how files are written safely."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from uav_detection.errors import UavDetectionError
+
+
+def shipped_folder(name: str) -> Path:
+    """The folder `models` or `config`, in a checkout, a wheel or a colcon install."""
+    package = Path(__file__).resolve().parent
+    candidates = [package / name]
+    if (package.parent / "package.xml").is_file():
+        candidates.append(package.parent / name)
+    candidates += [prefix / "share" / "uav_detection" / name for prefix in package.parents]
+    for folder in candidates:
+        if folder.is_dir():
+            return folder
+    raise UavDetectionError(f"The installation at {package} has no '{name}' folder. Reinstall it.")
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for files that can be made again."""
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = root / "uav_detection" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def atomic_path(path: Path, durable: bool = True) -> Iterator[Path]:
+    """A temporary path that replaces `path` only once the block has finished without error.
+
+    A durable file is on the disk before it gets its name, because drones lose power.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield partial
+        if durable:
+            with partial.open("rb") as written:
+                os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,53 @@
+"""How closely two runtimes agree on a frame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uav_detection.detections import Detections
+
+# Wide enough for bf16, where a near tie can let a neighbouring cell's box win.
+SCORE_TOLERANCE = 0.1
+_MIN_IOU = 0.7
+_MIN_SHARE = 0.9
+_MAX_MEDIAN_ERROR = 0.5  # pixels
+
+
+def pairwise_iou(first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.float32]:
+    low = np.maximum(first[:, None, :2], second[:, :2])
+    high = np.minimum(first[:, None, 2:], second[:, 2:])
+    intersection = (high - low).clip(0).prod(axis=-1)
+    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=-1) for boxes in (first, second)]
+    return np.asarray(intersection / (areas[0][:, None] + areas[1] - intersection))
+
+
+@dataclass(frozen=True)
+class Agreement:
+    objects: int  # counted in both results
+    matched: int
+    median_error: float  # of the matched boxes' worst side, in pixels
+
+    @property
+    def holds(self) -> bool:
+        enough = self.matched >= max(1, _MIN_SHARE * self.objects)
+        return enough and self.median_error <= _MAX_MEDIAN_ERROR
+
+
+def compare(first: Detections, second: Detections, conf: float) -> Agreement:
+    """Look for each result's objects above `conf` in the other.
+
+    Both should reach SCORE_TOLERANCE below `conf`, so that a score near it still finds its twin.
+    """
+    objects, errors = 0, []
+    for ours, theirs in ((first, second), (second, first)):
+        twins = pairwise_iou(ours.xyxy, theirs.xyxy) >= _MIN_IOU
+        twins &= ours.class_ids[:, None] == theirs.class_ids
+        twins &= np.abs(ours.scores[:, None] - theirs.scores) <= SCORE_TOLERANCE
+        for row in np.flatnonzero(ours.scores >= conf):
+            objects += 1
+            if twins[row].any():
+                errors.append(np.abs(theirs.xyxy[twins[row]] - ours.xyxy[row]).max(axis=1).min())
+    return Agreement(objects, len(errors), float(np.median(errors)) if errors else float("nan"))

@@ -1,0 +1,83 @@
+"""Choosing and starting a runtime."""
+
+from __future__ import annotations
+
+import ctypes.util
+import importlib
+import logging
+from typing import NamedTuple
+
+from uav_detection.errors import BackendAbsentError, UavDetectionError, suggest
+from uav_detection.inference.model_files import Model
+from uav_detection.inference.runtime import Runtime
+
+logger = logging.getLogger(__name__)
+
+
+class Backend(NamedTuple):
+    module: str  # imported only when asked for: most users have only some of the libraries
+    factory: str
+    remedy: str
+
+
+# Fastest first, which is the order that "auto" tries.
+BACKENDS = {
+    "tensorrt": Backend(
+        "tensorrt_runtime",
+        "TensorRtRuntime",
+        "It needs an NVIDIA GPU, TensorRT 8.6 or later and cuda-python. In the project's folder, "
+        "run `pip install '.[tensorrt]'`; on a Jetson, see docs/jetson.md.",
+    ),
+    "torch-cuda": Backend(
+        "torch_runtime",
+        "start_on_cuda",
+        "It needs an NVIDIA GPU and a CUDA build of PyTorch: `pip install '.[train]'`.",
+    ),
+    "openvino": Backend(
+        "openvino_runtime", "OpenVinoRuntime", "Install it with `pip install openvino`."
+    ),
+    "onnxruntime": Backend(
+        "onnx_runtime", "OnnxRuntime", "Install it with `pip install onnxruntime`."
+    ),
+    "torch-cpu": Backend(
+        "torch_runtime",
+        "start_on_cpu",
+        "In the project's folder, run `pip install '.[train]'`.",
+    ),
+}
+BACKEND_CHOICES = ("auto", *BACKENDS)
+
+
+def _start(name: str, model: Model) -> Runtime:
+    backend = BACKENDS[name]
+    try:
+        # Importing torch only to hear that there is no GPU costs seconds, and much memory.
+        if name == "torch-cuda" and not ctypes.util.find_library("cuda"):
+            raise BackendAbsentError("there is no NVIDIA driver")
+        module = importlib.import_module(f"uav_detection.inference.{backend.module}")
+        runtime: Runtime = getattr(module, backend.factory)(model)
+        runtime.run()  # proves that it works, and takes the first run's delay off the first frame
+    except (ModuleNotFoundError, BackendAbsentError) as error:
+        raise BackendAbsentError(
+            f"Backend '{name}' cannot start: {str(error).rstrip('.')}. {backend.remedy}"
+        ) from error
+    except Exception as error:  # each library has error types of its own
+        raise UavDetectionError(f"Backend '{name}' cannot start: {error}") from error
+    return runtime
+
+
+def start_runtime(model: Model, backend: str) -> Runtime:
+    """The named backend, or for "auto" the fastest one that works."""
+    if backend not in BACKEND_CHOICES:
+        raise UavDetectionError(f"No backend '{backend}'. {suggest(backend, BACKEND_CHOICES)}")
+    if backend != "auto":
+        return _start(backend, model)
+    failures = []
+    for name in BACKENDS:
+        try:
+            return _start(name, model)
+        except UavDetectionError as error:
+            failures.append(str(error))
+            absent = isinstance(error, BackendAbsentError)
+            logger.log(logging.DEBUG if absent else logging.WARNING, "%s", error)
+    raise UavDetectionError("\n".join(["No backend works on this machine.", *failures]))

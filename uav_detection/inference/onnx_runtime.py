@@ -1,0 +1,29 @@
+"""ONNX Runtime on the CPU: the reference that other runtimes are checked against."""
+
+from __future__ import annotations
+
+import os
+
+from uav_detection.inference.model_files import GRAPH, INPUT_NAME, OUTPUT_NAMES, Model
+from uav_detection.inference.runtime import Candidates, Runtime
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
+
+import onnxruntime  # noqa: E402
+
+
+class OnnxRuntime(Runtime):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.info)
+        self.description = f"ONNX Runtime {onnxruntime.__version__}, CPU, FP32"
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        # Threads that spin between frames would take the cores from the rest of the robot.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(
+            model.file(GRAPH).read_bytes(), options, providers=["CPUExecutionProvider"]
+        )
+
+    def run(self) -> Candidates:
+        xyxy, scores = self._session.run(OUTPUT_NAMES, {INPUT_NAME: self.canvas[None]})
+        return xyxy[0], scores[0]

@@ -1,0 +1,28 @@
+"""What every runtime offers to the detector."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uav_detection.inference.model_files import ModelInfo
+from uav_detection.media.images import Frame
+
+Candidates = tuple[NDArray[np.float32], NDArray[np.float32]]
+
+
+class Runtime(ABC):
+    """A loaded network. Write an image into `canvas`, then call `run`."""
+
+    description: str  # library, version, device and precision
+    canvas: Frame  # the runtime owns its input, so that a frame is resized straight into it
+
+    def __init__(self, info: ModelInfo) -> None:
+        self.info = info
+        self.canvas = np.zeros((info.input_height, info.input_width, 3), np.uint8)
+
+    @abstractmethod
+    def run(self) -> Candidates:
+        """Boxes (k, 4) in canvas pixels and scores (k, classes), valid until the next run."""

@@ -1,0 +1,99 @@
+"""Building TensorRT engines on the device, for TensorRT 8.6 to 11, and caching them."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import logging
+import time
+from typing import Any
+
+from uav_detection.errors import UavDetectionError
+from uav_detection.files import atomic_path, cache_folder
+from uav_detection.inference.model_files import FEATURES_NAME, FP16_GRAPH, Model
+
+logger = logging.getLogger(__name__)
+
+_WORKSPACE_BYTES = 2**30  # a Jetson's GPU shares its memory with everything else
+
+
+@functools.cache
+def trt_logger(trt: Any) -> Any:
+    """TensorRT keeps the first logger that it is given, so that one must stay alive."""
+    return trt.Logger(trt.Logger.WARNING)
+
+
+def head_arithmetic(trt: Any, network: Any) -> list[Any]:
+    """The FP32 layers that follow the trunk, less those that take no precision constraint."""
+
+    def outputs(layer: Any) -> list[Any]:
+        return [layer.get_output(index) for index in range(layer.num_outputs)]
+
+    layers = (network.get_layer(index) for index in range(network.num_layers))
+    from_features = itertools.dropwhile(
+        lambda layer: all(output.name != FEATURES_NAME for output in outputs(layer)), layers
+    )
+    exempt = (trt.LayerType.CAST, trt.LayerType.IDENTITY, trt.LayerType.TOPK)
+    return [
+        layer
+        for layer in from_features
+        if layer.type not in exempt
+        and all(output.dtype == trt.float32 for output in outputs(layer))
+    ]
+
+
+def prepare_build(trt: Any, graph: bytes) -> tuple[Any, Any, Any, Any]:
+    """The builder, the parsed network, its configuration, and the parser that owns the weights."""
+    builder = trt.Builder(trt_logger(trt))
+    flags = trt.NetworkDefinitionCreationFlag
+    strongly_typed = hasattr(flags, "STRONGLY_TYPED")  # all but TensorRT 8.6
+    flag = flags.STRONGLY_TYPED if strongly_typed else flags.EXPLICIT_BATCH
+    network = builder.create_network(1 << int(flag))
+    parser = trt.OnnxParser(network, trt_logger(trt))
+    if not parser.parse(graph):
+        errors = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
+        raise UavDetectionError(f"TensorRT {trt.__version__} cannot parse the model: {errors}")
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
+    if not strongly_typed:
+        # The flag frees every layer to use FP16, which steps by a whole pixel above 1024.
+        config.set_flag(trt.BuilderFlag.FP16)
+        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+        for layer in head_arithmetic(trt, network):
+            layer.precision = trt.float32
+            for index in range(layer.num_outputs):
+                layer.set_output_type(index, trt.float32)
+    return builder, network, config, parser
+
+
+def build_plan(trt: Any, graph: bytes) -> bytes:
+    """A serialised engine for this machine's GPU."""
+    builder, network, config, _parser = prepare_build(trt, graph)
+    plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise UavDetectionError(f"TensorRT {trt.__version__} could not build the engine.")
+    return bytes(plan)
+
+
+def load_engine(trt: Any, runtime: Any, model: Model, gpu: str) -> Any:
+    """The model's engine from the cache, built first if it is missing or does not load."""
+    graph = model.file(FP16_GRAPH).read_bytes()
+    digest = hashlib.sha256(graph + f"{trt.__version__} {gpu}".encode()).hexdigest()[:24]
+    shape = f"{model.info.input_width}x{model.info.input_height}"
+    path = cache_folder("engines") / f"{model.name}-{shape}-fp16-{digest}.engine"
+    if path.is_file():
+        engine = runtime.deserialize_cuda_engine(path.read_bytes())
+        if engine is not None:
+            return engine
+        logger.warning("The cached engine %s does not load.", path)
+    logger.info("Building a TensorRT engine for %s. This happens once and can take minutes.", gpu)
+    started = time.monotonic()
+    plan = build_plan(trt, graph)
+    engine = runtime.deserialize_cuda_engine(plan)
+    if engine is None:
+        raise UavDetectionError("TensorRT cannot load the engine that it has just built.")
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(plan)
+    logger.info("Built %s in %.0f s", path, time.monotonic() - started)
+    return engine

@@ -1,0 +1,52 @@
+"""TensorRT FP16: upload, engine and download replay as one CUDA graph."""
+
+from __future__ import annotations
+
+import importlib
+
+import numpy as np
+
+from uav_detection.errors import UavDetectionError
+from uav_detection.inference import cuda
+from uav_detection.inference.model_files import INPUT_NAME, OUTPUT_NAMES, Model
+from uav_detection.inference.runtime import Candidates, Runtime
+from uav_detection.inference.tensorrt_engines import load_engine, trt_logger
+
+
+class TensorRtRuntime(Runtime):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.info)
+        trt = importlib.import_module("tensorrt")
+        gpu = cuda.device_name()
+        self.description = f"TensorRT {trt.__version__}, {gpu}, FP16"
+        self._runtime = trt.Runtime(trt_logger(trt))  # must outlive the engine
+        self._engine = load_engine(trt, self._runtime, model, gpu)
+        self._context = self._engine.create_execution_context()
+        if self._context is None:
+            raise UavDetectionError("TensorRT cannot create a context. Is the GPU's memory full?")
+        self._image = self._bind(INPUT_NAME, np.uint8)
+        self._outputs = [self._bind(name, np.float32) for name in OUTPUT_NAMES]
+        self.canvas = self._image.host[0]
+        self._stream = cuda.Stream()
+        self._graph = self._stream.capture(self._enqueue)
+
+    def _bind(self, name: str, dtype: type[np.generic]) -> cuda.Buffer:
+        actual = self._engine.get_tensor_dtype(name)
+        if actual.itemsize != np.dtype(dtype).itemsize:
+            raise UavDetectionError(f"The engine's '{name}' is {actual}, not {dtype.__name__}.")
+        buffer = cuda.Buffer(tuple(self._engine.get_tensor_shape(name)), dtype)
+        self._context.set_tensor_address(name, buffer.device_address)
+        return buffer
+
+    def _enqueue(self) -> None:
+        self._stream.upload(self._image)
+        if not self._context.execute_async_v3(self._stream.handle):
+            raise UavDetectionError("TensorRT could not run the engine.")
+        for output in self._outputs:
+            self._stream.download(output)
+
+    def run(self) -> Candidates:
+        self._stream.launch(self._graph)
+        self._stream.wait()
+        xyxy, scores = self._outputs
+        return xyxy.host[0], scores.host[0]

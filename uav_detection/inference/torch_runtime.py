@@ -1,0 +1,68 @@
+"""PyTorch: FP32 on a CPU, and FP16 in a CUDA graph on a GPU."""
+
+from __future__ import annotations
+
+import torch
+
+from uav_detection.errors import BackendAbsentError
+from uav_detection.inference.model_files import WEIGHTS, Model, ModelInfo
+from uav_detection.inference.runtime import Candidates, Runtime
+from uav_detection.nets.network import Network
+from uav_detection.nets.weights import load_network
+
+_WARM_UP_RUNS = 3
+
+
+class TorchRuntime(Runtime):
+    """Runs a network eagerly, on the device that holds it."""
+
+    def __init__(self, network: Network, info: ModelInfo) -> None:
+        super().__init__(info)
+        self._network = network.for_inference()
+        self._device = next(network.parameters()).device
+        self.description = f"PyTorch {torch.__version__}, {self._device.type.upper()}, FP32"
+
+    @torch.inference_mode()
+    def run(self) -> Candidates:
+        xyxy, scores = self._network(torch.from_numpy(self.canvas)[None].to(self._device))
+        return xyxy[0].cpu().numpy(), scores[0].cpu().numpy()
+
+
+class TorchCudaRuntime(Runtime):
+    def __init__(self, network: Network, info: ModelInfo) -> None:
+        super().__init__(info)
+        self.description = f"PyTorch {torch.__version__}, {torch.cuda.get_device_name()}, FP16"
+        # The graph holds addresses only, so everything that it touches must stay referenced.
+        self._network = network.for_inference(torch.float16).cuda()
+        self._host_image = torch.from_numpy(self.canvas)[None].pin_memory()
+        self.canvas = self._host_image[0].numpy()
+        self._image = self._host_image.cuda()
+        self._stream = torch.cuda.Stream()
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            for _ in range(_WARM_UP_RUNS):
+                self._network(self._image)
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
+            self._outputs = self._network(self._image)
+        self._host_outputs = [output.cpu().pin_memory() for output in self._outputs]
+
+    def run(self) -> Candidates:
+        with torch.cuda.stream(self._stream):
+            self._image.copy_(self._host_image, non_blocking=True)
+            self._graph.replay()
+            for host, output in zip(self._host_outputs, self._outputs, strict=True):
+                host.copy_(output, non_blocking=True)
+        self._stream.synchronize()
+        xyxy, scores = self._host_outputs
+        return xyxy[0].numpy(), scores[0].numpy()
+
+
+def start_on_cpu(model: Model) -> Runtime:
+    return TorchRuntime(load_network(model.file(WEIGHTS), model.info), model.info)
+
+
+def start_on_cuda(model: Model) -> Runtime:
+    if not torch.cuda.is_available():
+        raise BackendAbsentError(f"PyTorch {torch.__version__} finds no CUDA device.")
+    return TorchCudaRuntime(load_network(model.file(WEIGHTS), model.info), model.info)

@@ -1,0 +1,68 @@
+"""Writing a network's ONNX graphs, which every runtime but PyTorch runs."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+
+from uav_detection.files import atomic_path
+from uav_detection.inference.model_files import (
+    FEATURES_NAME,
+    FP16_GRAPH,
+    GRAPH,
+    INPUT_NAME,
+    METADATA_KEY,
+    OUTPUT_NAMES,
+    WEIGHTS,
+    Model,
+    ModelInfo,
+    with_model_suffix,
+)
+from uav_detection.nets.network import Network
+from uav_detection.nets.weights import load_network
+
+_OPSET = 17  # the newest that TensorRT 8.6 parses
+
+
+def _name_features(graph: onnx.GraphProto) -> None:
+    """Name the tensor that the head reads, so that runtimes can keep the head in FP32."""
+    traced = next(node.input[0] for node in graph.node if node.name == "/head/output/Conv")
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [FEATURES_NAME if name == traced else name for name in names]
+
+
+def to_onnx(network: Network, info: ModelInfo, dtype: torch.dtype) -> onnx.ModelProto:
+    image = torch.zeros((1, info.input_height, info.input_width, 3), dtype=torch.uint8)
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracer warns that shapes become constants, which is the aim.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            network.for_inference(dtype),
+            (image,),
+            buffer,  # type: ignore[arg-type]
+            input_names=[INPUT_NAME],
+            output_names=OUTPUT_NAMES,
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    graph = onnx.load_from_string(buffer.getvalue())
+    _name_features(graph.graph)
+    onnx.helper.set_model_props(graph, {METADATA_KEY: info.to_json()})
+    return graph
+
+
+def export(model: Model) -> list[Path]:
+    """Write the FP32 and FP16 graphs beside the model's weights."""
+    network = load_network(model.file(WEIGHTS), model.info)
+    paths = []
+    for suffix, dtype in ((GRAPH, torch.float32), (FP16_GRAPH, torch.float16)):
+        paths.append(with_model_suffix(model.path, suffix))
+        with atomic_path(paths[-1]) as temporary:
+            temporary.write_bytes(to_onnx(network, model.info, dtype).SerializeToString())
+    return paths
