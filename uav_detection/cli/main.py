@@ -1,0 +1,27 @@
+"""The `uav-detect` command."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from uav_detection.cli.doctor import doctor
+from uav_detection.cli.export import export
+from uav_detection.cli.predict import predict
+from uav_detection.cli.reporting import reporting
+from uav_detection.cli.train import train
+
+
+class ReportingGroup(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        with reporting():
+            return super().invoke(context)
+
+
+main = ReportingGroup(
+    "uav-detect",
+    [predict, train, export, doctor],
+    help="Find small objects in drone images and video.",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)

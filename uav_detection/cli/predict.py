@@ -1,0 +1,78 @@
+"""`uav-detect predict`."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import click
+from tqdm import tqdm
+
+from uav_detection.cli import options
+from uav_detection.detector import Detector
+from uav_detection.media import sinks
+from uav_detection.media.sources import Source
+
+
+def _result_sink(result_format: str, out: Path | None, source: Source) -> sinks.Sink:
+    if result_format == "jsonl":
+        return sinks.JsonLinesSink(out)
+    if result_format == "coco":
+        return sinks.CocoSink(out, source)
+    if out is None:
+        raise click.UsageError("--format visdrone writes a file for each image: give --out DIR.")
+    return sinks.VisDroneSink(out, source)
+
+
+@click.command()
+@click.argument("path", metavar="INPUT", type=click.Path(path_type=Path))
+@options.model
+@options.backend
+@click.option("--conf", type=float, help="The lowest score to report.  [default: the model's]")
+@click.option("--classes", help="Report only these classes, separated by commas.")
+@click.option("--max-detections", default=500, show_default=True, help="For each frame.")
+@click.option(
+    "--format",
+    "result_format",
+    type=click.Choice(["jsonl", "coco", "visdrone"]),
+    default="jsonl",
+    show_default=True,
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    help="The result file, or a folder for visdrone.  [default: standard output]",
+)
+@click.option(
+    "--draw", type=click.Path(path_type=Path), help="Draw into an image, a video or a folder."
+)
+@click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+def predict(
+    path: Path,
+    model: str,
+    backend: str,
+    conf: float | None,
+    classes: str | None,
+    max_detections: int,
+    result_format: str,
+    out: Path | None,
+    draw: Path | None,
+    overwrite: bool,
+) -> None:
+    """Detect objects in an image, a folder of images or a video."""
+    source = Source(path)
+    outputs = [_result_sink(result_format, out, source)]
+    if draw:
+        outputs.append(sinks.drawing_sink(draw, source))
+    sinks.check_targets(outputs, source, overwrite)
+    detector = Detector(
+        model, backend=backend, conf=conf, classes=classes, max_detections=max_detections
+    )
+    with ExitStack() as stack:
+        for output in outputs:
+            stack.enter_context(closing(output))
+        for frame in tqdm(source, total=source.frame_count or None, unit="frame", disable=None):
+            found = detector(frame.pixels)
+            for output in outputs:
+                output.write(frame, found)
+    source.require_all_read()

@@ -1,0 +1,26 @@
+"""How commands report progress and errors."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from uav_detection.errors import UavDetectionError
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Log to stderr around progress bars, and show the user's errors without a traceback."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("uav_detection").setLevel(logging.INFO)
+    try:
+        with logging_redirect_tqdm():
+            yield
+    except BrokenPipeError:
+        raise  # click ends quietly on it, as `| head` expects
+    except (UavDetectionError, OSError) as error:
+        raise click.ClickException(str(error)) from error
