@@ -1,0 +1,39 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>uav_detection</name>
+  <version>0.1.0</version>
+  <description>Finds small objects in drone camera frames and publishes them as vision_msgs detections.</description>
+  <maintainer email="maintainers@users.noreply.uavdetection.example">uav_detection maintainers</maintainer>
+  <license>Apache-2.0</license>
+  <license>CC-BY-NC-SA-3.0</license> <!-- the weights in models/ -->
+
+  <buildtool_depend>ament_cmake</buildtool_depend>
+  <buildtool_depend>ament_cmake_python</buildtool_depend>
+  <buildtool_depend>rosidl_default_generators</buildtool_depend>
+
+  <depend>std_msgs</depend>
+
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
+  <exec_depend>rosidl_default_runtime</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>vision_msgs</exec_depend>
+  <!-- onnx, openvino and safetensors have no rosdep keys, and the key for onnxruntime can
+       replace the system's NumPy. docs/install.md installs those four with pip. -->
+  <exec_depend>python3-click</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-tqdm</exec_depend>
+
+  <test_depend>ament_cmake_pytest</test_depend>
+  <test_depend>python3-pytest</test_depend>
+
+  <member_of_group>rosidl_interface_packages</member_of_group>
+
+  <export>
+    <build_type>ament_cmake</build_type>
+  </export>
+</package>

@@ -1,0 +1,108 @@
+"""The demo: a player and the detector node, as two processes that talk over DDS."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import click
+import rclpy
+from rclpy.signals import SignalHandlerOptions
+
+from uav_detection.cli import options
+from uav_detection.cli.reporting import reporting
+from uav_detection.errors import UavDetectionError
+from uav_detection.inference.model_files import find_model
+from uav_detection.media.drawing import draw_detections
+from uav_detection.media.drawn_scene import drawn_scenes
+from uav_detection.media.images import Frame
+from uav_detection.media.sources import Source
+from uav_detection.media.video import DEFAULT_FPS, VideoWriter
+from uav_detection.ros.isolation import isolate
+from uav_detection.ros.messages import detections_from_message
+from uav_detection.ros.player import Player
+
+_DRAWN_FRAMES = 40
+_FRAMES_PER_LINE = 10
+
+
+@contextmanager
+def _detector_process(model: Path, backend: str) -> Iterator[Callable[[], None]]:
+    """Runs the node. Yields a function that raises if it has stopped."""
+    command = [sys.executable, "-m", "uav_detection.ros.detector_node", "--ros-args"]
+    quoted = str(model).replace("'", "''")  # ROS reads the value as YAML
+    process = subprocess.Popen([*command, "-p", f"model:='{quoted}'", "-p", f"backend:={backend}"])
+
+    def check() -> None:
+        if process.poll() is not None:
+            raise UavDetectionError(f"The detector node stopped with status {process.returncode}.")
+
+    try:
+        yield check
+    finally:
+        process.terminate()
+        try:
+            process.wait(timeout=10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def _play(
+    player: Player, frames: Iterable[Frame], classes: tuple[str, ...], video: VideoWriter
+) -> None:
+    count, objects, seconds = 0, 0, 0.0
+    for count, frame in enumerate(frames, 1):
+        started = time.perf_counter()
+        answer = player.detect(frame)
+        seconds += time.perf_counter() - started
+        found = detections_from_message(answer, classes)
+        objects += len(found)
+        video.write(draw_detections(frame, found))
+        if count % _FRAMES_PER_LINE == 1:
+            tally = ", ".join(f"{n} {name}" for name, n in Counter(found.class_names).most_common())
+            click.echo(f"frame {count}: {len(found)} detections ({tally or 'none'})")
+    if count:
+        click.echo(
+            f"{count} frames at {count / seconds:.1f} frames a second from publishing to answer, "
+            f"{objects / count:.1f} detections a frame"
+        )
+
+
+@click.command()
+@click.argument("path", metavar="[INPUT]", required=False, type=click.Path(path_type=Path))
+@options.model
+@options.backend
+@click.option("--folder", default="output", type=click.Path(path_type=Path), help="For the video.")
+def demo(path: Path | None, model: str, backend: str, folder: Path) -> None:
+    """Play an image, a folder or a video into the detector node, or else a drawn scene."""
+    with reporting():
+        stored = find_model(model)
+        source = Source(path) if path else None
+        if source:
+            frames: Iterable[Frame] = (frame.pixels for frame in source)
+        else:
+            click.echo("Playing a drawn scene. Give a video or a folder to see real frames.")
+            frames = (scene.frame for scene in drawn_scenes(_DRAWN_FRAMES))
+        out = folder / f"{path.resolve().stem if path else 'drawn-scene'}-detections.mp4"
+        video = VideoWriter(out, source.fps if source else DEFAULT_FPS)
+        isolate()
+        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+        try:
+            with _detector_process(stored.path, backend) as check, closing(video):
+                player = Player(check)
+                player.wait_for_detector()
+                _play(player, frames, stored.info.classes, video)
+        finally:
+            rclpy.shutdown()
+        if source:
+            source.require_all_read()
+        click.echo(f"Annotated video: {out}")
+
+
+if __name__ == "__main__":
+    demo(prog_name="scripts/demo")
