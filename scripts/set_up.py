@@ -77,11 +77,16 @@ def requirements(extra: str | None) -> list[str]:
 
 
 def install(wanted: list[str]) -> None:
+    pip = partial(run, VENV / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-compile")
     if SYSTEM_ROS:  # its compiled packages are tied to the system's NumPy and OpenCV
         wanted = [*wanted, f"numpy=={importlib.metadata.version('numpy')}"]
         if importlib.util.find_spec("cv2"):
             wanted = [name for name in wanted if not name.startswith("opencv")]
-    run(VENV / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-compile", *wanted)
+        # Every ONNX Runtime asks for NumPy 1.21.6 or later, but runs on Humble's 1.21.5.
+        for name in [name for name in wanted if name.startswith("onnxruntime")]:
+            wanted.remove(name)
+            pip("--no-deps", name)
+    pip(*wanted)
 
 
 def forget_foreign_includes() -> None:

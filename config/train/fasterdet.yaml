@@ -16,10 +16,10 @@ network:
     width: 64
   head:
     type: dense_cascade
-    top_k: 1000
-    stage_ious: [0.5, 0.6]
+    top_k: 1500
+    stage_ious: [0.5]
 
 training:
-  minutes: 125
+  minutes: 120
   batch_size: 12
   validate_minutes: 25

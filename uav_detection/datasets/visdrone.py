@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -26,13 +27,14 @@ CLASSES = (
     "motor",
 )
 _FIELDS = "left,top,width,height,score,category,truncation,occlusion"
+_BLANK = ",; \t"
 _CLIP_DIGITS = 7
 _MAX_LABEL_BYTES = 16 * 2**20
 _MAX_COORDINATE = 1e6
 
 
 def _parse_row(line: str) -> list[float]:
-    fields = line.rstrip(", \t").split(",")
+    fields = [field.strip('" ') for field in re.split("[,;\t]", line.rstrip(_BLANK))]
     if len(fields) != 8:
         raise ValueError(f"found {len(fields)} fields")
     left, top, width, height, score, category, _, _ = row = [float(field) for field in fields]
@@ -53,7 +55,7 @@ def read_labels(image: Path, labels: Path) -> LabelledImage:
     rows = []
     for number, line in enumerate(labels.read_text("utf-8-sig", "replace").splitlines(), 1):
         try:
-            if line.strip(", \t"):
+            if line.strip(_BLANK):
                 rows.append(_parse_row(line))
         except ValueError as error:
             raise UavDetectionError(

@@ -19,6 +19,8 @@ def letterbox(frame: Frame, canvas: Frame) -> NDArray[np.float32]:
     height, width = frame.shape[:2]
     scale = min(canvas.shape[0] / height, canvas.shape[1] / width)
     rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
+    if height == width == 1:  # OpenCV 4.5 rejects an array of one pixel
+        frame = frame.repeat(2, axis=0)
     cv2.resize(frame, (columns, rows), dst=canvas[:rows, :columns], interpolation=cv2.INTER_LINEAR)
     canvas[rows:] = PADDING
     canvas[:rows, columns:] = PADDING

@@ -25,8 +25,8 @@ def decode_pixels(data: Any, encoding: str, width: int, height: int, step: int) 
     if encoding not in _ENCODINGS:
         raise UavDetectionError(f"Encoding {encoding!r} is not one of {', '.join(_ENCODINGS)}.")
     channels, conversion = _ENCODINGS[encoding]
-    if not width or not height:
-        raise UavDetectionError(f"The image is empty: {width}x{height}.")
+    if width * height < 2:  # OpenCV 4.5 rejects an array of one pixel
+        raise UavDetectionError(f"The image is empty or a single pixel: {width}x{height}.")
     if step < width * channels:
         raise UavDetectionError(f"A step of {step} bytes cannot hold {width} {encoding} pixels.")
     if len(data) < height * step:

@@ -28,11 +28,24 @@ def list_images(folder: Path) -> list[Path]:
     return images
 
 
+def _is_cut_off_jpeg(encoded: bytes) -> bool:
+    """OpenCV 4.5 decodes such a file without complaint, and makes up the missing rows."""
+    if not encoded.startswith(b"\xff\xd8"):
+        return False
+    # Skip the metadata segments, whose thumbnail has an end marker of its own.
+    place = 2
+    while b"\xff\xe0" <= encoded[place : place + 2] <= b"\xff\xef":
+        place += 2 + int.from_bytes(encoded[place + 2 : place + 4], "big")
+    return encoded.find(b"\xff\xd9", place) < 0
+
+
 def read_image(path: Path) -> Frame:
     """An image, turned upright as its EXIF orientation says."""
-    encoded = np.fromfile(path, np.uint8)
+    encoded = path.read_bytes()
+    if not encoded or _is_cut_off_jpeg(encoded):
+        raise UavDetectionError(f"{path} is empty or cut off.")
     try:
-        frame = cv2.imdecode(encoded, cv2.IMREAD_COLOR) if encoded.size else None
+        frame = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR)
     except cv2.error as error:
         raise UavDetectionError(
             f"{path} is damaged, or over the limit of 2^30 pixels: {error.err}"

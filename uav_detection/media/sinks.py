@@ -16,7 +16,7 @@ from uav_detection.errors import UavDetectionError
 from uav_detection.media.drawing import draw_detections
 from uav_detection.media.images import IMAGE_SUFFIXES
 from uav_detection.media.sources import Source, SourceFrame
-from uav_detection.media.video import WRITABLE_SUFFIXES, VideoWriter
+from uav_detection.media.video import VIDEO_SUFFIXES, WRITABLE_SUFFIXES, VideoWriter
 
 JSONL_VERSION = 1
 
@@ -150,8 +150,12 @@ class VideoSink(Sink):
 
 
 def drawing_sink(target: Path, source: Source) -> Sink:
-    kind = VideoSink if target.suffix.lower() in WRITABLE_SUFFIXES else PictureSink
-    return kind(target, source)
+    suffix = target.suffix.lower()
+    if suffix in WRITABLE_SUFFIXES:
+        return VideoSink(target, source)
+    if suffix in VIDEO_SUFFIXES:
+        raise UavDetectionError(f"Cannot write {target}. Use {', '.join(WRITABLE_SUFFIXES)}.")
+    return PictureSink(target, source)
 
 
 def check_targets(sinks: list[Sink], source: Source, overwrite: bool) -> None:

@@ -27,6 +27,10 @@ class Source:
             raise UavDetectionError(f"{path} does not exist.")
         self.is_folder = path.is_dir()
         self.files = list_images(path) if self.is_folder else [path]
+        if self.is_folder and (others := set(path.glob("[!.]*")) - set(self.files)):
+            logger.warning(
+                "Skipping %d entries that are not images, such as %s", len(others), min(others)
+            )
         self.is_video = not self.is_folder and path.suffix.lower() not in IMAGE_SUFFIXES
         self._video = VideoReader(path) if self.is_video else None
         self.fps = self._video.fps if self._video else DEFAULT_FPS

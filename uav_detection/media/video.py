@@ -12,21 +12,30 @@ import numpy as np
 
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference.resizing import letterbox
-from uav_detection.media.images import Frame
+from uav_detection.media.images import IMAGE_SUFFIXES, Frame
 
 logger = logging.getLogger(__name__)
 
 WRITABLE_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov")
+# FFmpeg opens nearly anything, and would play a text file as a film of its letters.
+VIDEO_SUFFIXES = (
+    *WRITABLE_SUFFIXES,
+    *(".webm", ".m4v", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".flv"),
+    *(".h264", ".h265", ".hevc", ".mjpeg"),
+)
 DEFAULT_FPS = 10.0
 
 
 class VideoReader:
     def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in VIDEO_SUFFIXES:
+            known = " ".join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)
+            raise UavDetectionError(f"{path} is neither an image nor a video ({known}).")
         self.path = path
         # An absolute path is never taken for a URL or a pipeline.
         self._capture = cv2.VideoCapture(str(path.resolve()))
         if not self._capture.isOpened():
-            raise UavDetectionError(f"{path} is damaged, or is neither an image nor a video.")
+            raise UavDetectionError(f"{path} is damaged or cut off, or its codec is unknown.")
         fps = self._capture.get(cv2.CAP_PROP_FPS)
         self.fps = fps if fps > 0 else DEFAULT_FPS
         self.stated_frames = max(0, int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))

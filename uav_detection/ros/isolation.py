@@ -7,24 +7,23 @@ import random
 
 from uav_detection.files import shipped_folder
 
-_DOMAINS = range(50, 101)  # their ports lie below Linux's ephemeral range
-_OUTSIDE_ROUTES = (
-    "ROS_STATIC_PEERS",
-    "ROS_DISCOVERY_SERVER",
-    "CYCLONEDDS_URI",
-    "FASTDDS_DEFAULT_PROFILES_FILE",
-)
+_DOMAINS = range(50, 101)
 
 
 def isolate() -> None:
     """Set this process's environment, which its children inherit. Call before `rclpy.init`."""
     users_domain = os.environ.get("ROS_DOMAIN_ID")
     domains = [str(domain) for domain in _DOMAINS if str(domain) != users_domain]
-    for name in _OUTSIDE_ROUTES:
+    profile = str(shipped_folder("config") / "fastdds_one_machine.xml")
+    # The profile opens no socket. ROS's own localhost settings would add UDP to it, and the
+    # sockets of Jazzy's listen on every interface.
+    for name in ("ROS_LOCALHOST_ONLY", "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
         os.environ.pop(name, None)
-    os.environ["ROS_DOMAIN_ID"] = random.SystemRandom().choice(domains)
-    if os.environ.get("ROS_DISTRO") == "humble":
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    profile = shipped_folder("config") / "fastdds_one_machine.xml"
-    os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(profile)
+    os.environ.update(
+        ROS_DOMAIN_ID=random.SystemRandom().choice(domains),
+        ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT",
+        RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
+        FASTRTPS_DEFAULT_PROFILES_FILE=profile,
+        FASTDDS_DEFAULT_PROFILES_FILE=profile,  # its name from Fast DDS 3 on
+        SKIP_DEFAULT_XML="1",  # a profile in the working directory
+    )

@@ -103,7 +103,10 @@ class Run:
             )
         )
 
-    def _validate(self, loss: float) -> None:
+    def _save(self) -> None:
+        self.state.save(self.folder / CHECKPOINT, self.digest)
+
+    def _validate(self, loss: float | None) -> None:
         progress = self.state.progress
         info = dataclasses.replace(self.info, training_steps=progress.steps)
         detector = Detector(TorchRuntime(self.state.average, info))
@@ -122,11 +125,14 @@ class Run:
         row = {"format_version": _HISTORY_VERSION, "minutes": minutes, "steps": progress.steps}
         with (self.folder / HISTORY).open("a") as history:
             print(json.dumps({**row, "loss": loss, **dataclasses.asdict(scores)}), file=history)
+        self._save()
 
     def train(self, stop: threading.Event) -> bool:
         """Train until `stop` is set or the budget is spent. True if it was spent."""
         state, progress = self.state, self.state.progress
+        self._save()  # claims the folder, and shows at once if it cannot be written
         batches = self._batches()
+        validate_seconds = self.config.validate_minutes * 60
         saved_at, loss = progress.seconds, None
         budget = self.config.minutes * 60
         bar = tqdm(
@@ -144,13 +150,12 @@ class Run:
                 loss = latest if loss is None else loss + 0.01 * (latest - loss)
                 bar.set_postfix(step=progress.steps, loss=f"{loss:.3f}", refresh=False)
                 bar.update(min(progress.seconds, budget) - bar.n)
-                unvalidated = progress.seconds - progress.validated_seconds
-                due = state.budget_spent >= 1 or unvalidated >= self.config.validate_minutes * 60
-                if due:
+                if progress.seconds - progress.validated_seconds >= validate_seconds:
                     self._validate(loss)
-                if due or progress.seconds - saved_at >= _CHECKPOINT_SECONDS:
-                    state.save(self.folder / CHECKPOINT, self.digest)
+                elif progress.seconds - saved_at >= _CHECKPOINT_SECONDS:
+                    self._save()
                     saved_at = progress.seconds
-        if progress.seconds > saved_at:
-            state.save(self.folder / CHECKPOINT, self.digest)
+        self._save()
+        if state.budget_spent >= 1 and progress.validated_seconds < progress.seconds:
+            self._validate(loss)
         return state.budget_spent >= 1
