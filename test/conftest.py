@@ -1,0 +1,44 @@
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+
+from uav_detection.detector import Detector
+from uav_detection.media.drawn_scene import drawn_scenes
+from uav_detection.ros.isolation import isolate
+
+ROOT = Path(__file__).resolve().parent.parent
+
+isolate()
+
+
+def require(name):
+    """Import an optional library, or skip. `scripts/test` installs them all, so there it fails."""
+    if os.environ.get("UAV_DETECTION_REQUIRE_ALL"):
+        return importlib.import_module(name)
+    return pytest.importorskip(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["ROS_LOG_DIR"] = str(tmp_path_factory.mktemp("ros_log"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"real drone images are not part of the project, and {folder} is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return Detector()
+
+
+@pytest.fixture(scope="session")
+def scene():
+    return drawn_scenes(1)[0]

@@ -1,0 +1,128 @@
+import dataclasses
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from conftest import require
+
+from uav_detection.cli.main import main
+from uav_detection.detector import Detector
+from uav_detection.errors import BackendAbsentError, UavDetectionError
+from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
+from uav_detection.inference.model_files import find_model
+from uav_detection.inference.onnx_runtime import OnnxRuntime
+from uav_detection.inference.openvino_runtime import OpenVinoRuntime
+from uav_detection.media.images import list_images, read_image
+
+CONF = find_model("fasterdet").info.conf
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return Detector(backend="onnxruntime", conf=CONF - SCORE_TOLERANCE)
+
+
+@pytest.fixture(scope="module")
+def real_frames(real_data):
+    return [read_image(path) for path in list_images(real_data / "visdrone/val/images")[::35]]
+
+
+@pytest.mark.parametrize("backend", ["openvino", "torch-cpu", "torch-cuda", "tensorrt"])
+def test_runtimes_agree_on_real_frames(backend, reference, real_frames):
+    try:
+        other = Detector(backend=backend, conf=reference.conf)
+    except BackendAbsentError as error:
+        pytest.skip(str(error))
+    for frame in real_frames:
+        agreement = compare(reference(frame), other(frame), CONF)
+        assert agreement.holds, agreement
+        if "FP32" in other.runtime.description:
+            assert agreement.matched == agreement.objects
+            assert agreement.median_error < 0.01
+
+
+def test_a_bf16_trunk_keeps_boxes_exact_enough(reference, scene):
+    torch = require("torch")
+    from uav_detection.inference.torch_runtime import start_on_cpu
+
+    runtime = start_on_cpu(find_model("fasterdet"))
+    runtime._network = runtime._network.for_inference(torch.bfloat16)
+    found = Detector(runtime, conf=reference.conf)(scene.frame)
+    assert compare(reference(scene.frame), found, CONF).holds
+
+
+def test_openvino_keeps_all_box_arithmetic_out_of_reduced_precision():
+    runtime = OpenVinoRuntime(find_model("fasterdet"))
+    trunk, head = runtime._trunk.get_compiled_model(), runtime._head.get_compiled_model()
+    assert list(trunk.output().shape) == [1, 64, 92, 160]
+    assert head.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda found: {"xyxy": found.xyxy + 1},
+        lambda found: {"scores": found.scores / 2},
+        lambda found: {"class_ids": found.class_ids * 0},
+        lambda found: {key: getattr(found, key)[:0] for key in ("xyxy", "scores", "class_ids")},
+    ],
+)
+def test_comparison_notices_wrong_results(reference, scene, spoil):
+    found = reference(scene.frame)
+    assert compare(found, found, CONF).holds
+    assert not compare(found, dataclasses.replace(found, **spoil(found)), CONF).holds
+
+
+def test_auto_says_why_it_passed_over_a_broken_backend(monkeypatch, caplog):
+    def fail(self):
+        raise RuntimeError("out of memory")
+
+    monkeypatch.setitem(sys.modules, "uav_detection.inference.tensorrt_runtime", None)
+    monkeypatch.setitem(sys.modules, "uav_detection.inference.torch_runtime", None)
+    monkeypatch.setattr(OpenVinoRuntime, "run", fail)
+    caplog.set_level("INFO", "uav_detection")
+    assert isinstance(Detector().runtime, OnnxRuntime)
+    assert "'openvino' cannot start: out of memory" in caplog.text
+    assert "Running fasterdet on ONNX Runtime" in caplog.text
+
+
+def test_a_named_backend_never_falls_back(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    with pytest.raises(UavDetectionError, match=r"'tensorrt' cannot start.*pip install"):
+        Detector(backend="tensorrt")
+
+
+def test_detection_loads_no_torch_and_no_telemetry():
+    program = """
+import os, sys
+sockets = []
+sys.addaudithook(lambda event, _: event.startswith("socket.") and sockets.append(event))
+sys.modules["torch"] = None
+import uav_detection.cli.main
+from uav_detection.detector import Detector
+Detector(), Detector(backend="onnxruntime")
+assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+assert not [name for name in sys.modules if name.startswith("openvino_telemetry")]
+assert not sockets, sockets
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_doctor_passes_a_sound_runtime_and_fails_a_wrong_one(monkeypatch):
+    result = CliRunner().invoke(main, ["doctor"])
+    assert result.exit_code == 0, result.output
+    assert "openvino     ok" in result.output
+
+    run = OpenVinoRuntime.run
+    coarse = lambda xyxy, scores: (np.round(xyxy / 4) * 4, scores)  # noqa: E731
+    monkeypatch.setattr(OpenVinoRuntime, "run", lambda self: coarse(*run(self)))
+    result = CliRunner().invoke(main, ["doctor", "--backend", "openvino"])
+    assert result.exit_code == 1
+    assert "openvino     FAILED" in result.output
+
+
+def test_doctor_fails_when_the_backend_asked_for_is_absent(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    assert CliRunner().invoke(main, ["doctor", "--backend", "tensorrt"]).exit_code == 1
