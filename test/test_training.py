@@ -98,11 +98,11 @@ def test_mosaic_boxes_cover_their_objects_and_nothing_goes_unlabelled(mosaics, s
 @pytest.mark.parametrize("step", range(8))
 def test_mosaic_boxes_are_centred_to_a_fraction_of_a_pixel(tmp_path, step):
     pixels = np.zeros((400, 400, 3), np.uint8)
-    pixels[200:210, 180:194] = 150
+    pixels[200:260, 180:268] = 150
     np.save(tmp_path / "image.npy", pixels)
-    box = np.float32([[180, 200, 194, 210]])
+    box = np.float32([[180, 200, 268, 260]])
     image = LabelledImage(tmp_path / "image.npy", "", box, np.array([0]), box[:0])
-    mosaic = MosaicConfig(size=96, whole_share=1, background_share=0)
+    mosaic = MosaicConfig(size=128, zoom=(1, 1.1), whole_share=0, background_share=0)
     canvases, targets = Mosaics([image], TrainingConfig(batch_size=1, mosaic=mosaic))[step]
     shade = canvases[0, ..., 1].numpy().astype(np.float32)
     moments = cv2.moments(shade - shade.min())

@@ -56,10 +56,10 @@ class Mosaics(torch.utils.data.Dataset[Batch]):
         weights = np.bincount(class_ids)[class_ids] ** -float(self.config.class_balance)
         self.cumulative = np.cumsum(weights) / weights.sum()
 
-    def _pick(self, random: np.random.Generator) -> tuple[LabelledImage, Array | None, float]:
+    def _pick(self, random: np.random.Generator, background_share: float) -> tuple[LabelledImage, Array | None, float]:
         """An image, the box that its tile must show if any, and the tile's zoom."""
         zoom = float(np.exp(random.uniform(*np.log(self.config.zoom))))
-        if random.random() < self.config.background_share:
+        if random.random() < background_share:
             return self.images[int(random.integers(len(self.images)))], None, zoom
         chosen = np.searchsorted(self.cumulative[:-1], random.random())
         return self.images[self.owners[chosen]], self.boxes[chosen], zoom
@@ -107,10 +107,14 @@ class Mosaics(torch.utils.data.Dataset[Batch]):
         self, canvas: Frame, ignored: Array, random: np.random.Generator
     ) -> tuple[Array, Array]:
         side = self.config.size
-        picks = [self._pick(random) for _ in range(4)]
+        # Without whole mosaics of background, every large tile would hold a large object, and the
+        # network would take roofs for trucks.
+        whole = random.random() < self.config.whole_share
+        share = 1.0 if whole else self.config.background_share
+        picks = [self._pick(random, share) for _ in range(4)]
         extents = [0 if box is None else max(box[2:] - box[:2]) * zoom for _, box, zoom in picks]
         picks = [picks[index] for index in np.argsort(extents, kind="stable")[::-1]]
-        if random.random() < self.config.whole_share or max(extents) > 0.65 * side:
+        if whole or max(extents) > 0.65 * side:
             regions = [(0, 0, side, side)]
         else:
             x, y = (random.uniform(0.35, 0.65, 2) * side).astype(int)

@@ -21,7 +21,7 @@ class MosaicConfig(Settings):
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.4)
     class_balance: Fraction = 0.5  # 0 picks objects evenly, 1 picks classes evenly
     background_share: Fraction = 0.12  # of the tiles, cut anywhere instead of at an object
-    whole_share: Fraction = 0.1  # of the mosaics, made of one tile
+    whole_share: Fraction = 0.18  # of the mosaics, made of one tile that is cut anywhere
 
 
 class TrainingConfig(Settings):
