@@ -86,7 +86,7 @@ def install(wanted: list[str]) -> None:
         for name in [name for name in wanted if name.startswith("onnxruntime")]:
             wanted.remove(name)
             pip("--no-deps", name)
-    pip(*wanted)
+    pip(*wanted, "setuptools<80")  # colcon's bound, which installing torch would pass
 
 
 def forget_foreign_includes() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import subprocess
 import sys
 import time
@@ -55,11 +56,11 @@ def _detector_process(model: Path, backend: str) -> Iterator[Callable[[], None]]
 def _play(
     player: Player, frames: Iterable[Frame], classes: tuple[str, ...], video: VideoWriter
 ) -> None:
-    count, objects, seconds = 0, 0, 0.0
+    count, objects, seconds = 0, 0, []
     for count, frame in enumerate(frames, 1):
         started = time.perf_counter()
         answer = player.detect(frame)
-        seconds += time.perf_counter() - started
+        seconds.append(time.perf_counter() - started)
         found = detections_from_message(answer, classes)
         objects += len(found)
         video.write(draw_detections(frame, found))
@@ -67,8 +68,9 @@ def _play(
             tally = ", ".join(f"{n} {name}" for name, n in Counter(found.class_names).most_common())
             click.echo(f"frame {count}: {len(found)} detections ({tally or 'none'})")
     if count:
+        rate = 1 / statistics.median(seconds)  # the first frame may also wait for discovery
         click.echo(
-            f"{count} frames at {count / seconds:.1f} frames a second from publishing to answer, "
+            f"{count} frames at {rate:.1f} frames a second from publishing to answer, "
             f"{objects / count:.1f} detections a frame"
         )
 

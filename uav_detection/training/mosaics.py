@@ -56,7 +56,9 @@ class Mosaics(torch.utils.data.Dataset[Batch]):
         weights = np.bincount(class_ids)[class_ids] ** -float(self.config.class_balance)
         self.cumulative = np.cumsum(weights) / weights.sum()
 
-    def _pick(self, random: np.random.Generator, background_share: float) -> tuple[LabelledImage, Array | None, float]:
+    def _pick(
+        self, random: np.random.Generator, background_share: float
+    ) -> tuple[LabelledImage, Array | None, float]:
         """An image, the box that its tile must show if any, and the tile's zoom."""
         zoom = float(np.exp(random.uniform(*np.log(self.config.zoom))))
         if random.random() < background_share:
