@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 from pathlib import Path
 
 import click
 
 from uav_detection.errors import needs_train_extra
+from uav_detection.stopping import stop_on_signals
 
 
 @click.command()
@@ -41,10 +40,7 @@ def train(data: Path, out: Path, recipe: str | None, minutes: float | None, resu
         settings = settings.model_copy(update={"training": training})
     run = Run(settings, read_visdrone(data), data.resolve().name, out, resume)
 
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    if run.train(stop):
+    if run.train(stop_on_signals()):
         click.echo(f"The time budget is spent. The best model is {out / BEST}")
     else:
         click.echo("Stopped and saved. Continue with --resume.")

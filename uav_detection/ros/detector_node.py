@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import logging
-import signal
 import sys
-import threading
 import time
 
 import rclpy
@@ -21,6 +19,7 @@ from uav_detection.errors import UavDetectionError
 from uav_detection.msg import FrameTimings
 from uav_detection.ros.messages import detections_to_message, frame_from_message
 from uav_detection.ros.parameters import declare_detector_settings
+from uav_detection.stopping import stop_on_signals
 
 NODE_NAME = "detector"
 IMAGE_TOPIC, DETECTIONS_TOPIC, TIMINGS_TOPIC = "camera/image_raw", "detections", "~/timings"
@@ -75,14 +74,12 @@ class RosLogHandler(logging.Handler):
 
 def main() -> int:
     # rclpy's own handlers shut the context down under a running callback, which then raises.
-    stop = threading.Event()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     package_logger = logging.getLogger("uav_detection")
     package_logger.setLevel(logging.INFO)
     package_logger.addHandler(RosLogHandler())
     package_logger.propagate = False
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = stop_on_signals()
     try:
         executor = SingleThreadedExecutor()
         executor.add_node(DetectorNode())

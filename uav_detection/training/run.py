@@ -105,6 +105,7 @@ class Run:
 
     def _save(self) -> None:
         self.state.save(self.folder / CHECKPOINT, self.digest)
+        self._saved_seconds = self.state.progress.seconds
 
     def _validate(self, loss: float | None) -> None:
         progress = self.state.progress
@@ -133,7 +134,7 @@ class Run:
         self._save()  # claims the folder, and shows at once if it cannot be written
         batches = self._batches()
         validate_seconds = self.config.validate_minutes * 60
-        saved_at, loss = progress.seconds, None
+        loss = None
         budget = self.config.minutes * 60
         bar = tqdm(
             desc="Training",
@@ -152,9 +153,8 @@ class Run:
                 bar.update(min(progress.seconds, budget) - bar.n)
                 if progress.seconds - progress.validated_seconds >= validate_seconds:
                     self._validate(loss)
-                elif progress.seconds - saved_at >= _CHECKPOINT_SECONDS:
+                elif progress.seconds - self._saved_seconds >= _CHECKPOINT_SECONDS:
                     self._save()
-                    saved_at = progress.seconds
         self._save()
         if state.budget_spent >= 1 and progress.validated_seconds < progress.seconds:
             self._validate(loss)
