@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+from shapes import write_shapes
 
 from uav_detection.detector import Detector
 from uav_detection.media.drawn_scene import drawn_scenes
@@ -32,6 +33,11 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"real drone images are not part of the project, and {folder} is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    return write_shapes(tmp_path_factory.mktemp("shapes"))
 
 
 @pytest.fixture(scope="session")

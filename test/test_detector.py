@@ -9,7 +9,7 @@ from uav_detection.inference.agreement import pairwise_iou
 from uav_detection.inference.model_files import ModelInfo
 from uav_detection.inference.resizing import PADDING, letterbox
 from uav_detection.inference.runtime import Runtime
-from uav_detection.inference.suppression import OVERLAP_LIMIT, suppress
+from uav_detection.inference.suppression import suppress
 
 INFO = ModelInfo(("car", "van"), 320, 192, 0.3, {}, "none", 1)
 BLACK = np.zeros((192, 320, 3), np.uint8)
@@ -88,9 +88,9 @@ def test_suppression_equals_the_greedy_definition(seed):
     for row, class_id in sorted(
         np.argwhere(scores > 0.3).tolist(), key=lambda e: -scores[tuple(e)]
     ):
-        if all(c != class_id or overlaps[row, r] <= OVERLAP_LIMIT for r, c in expected):
+        if all(c != class_id or overlaps[row, r] <= 0.55 for r, c in expected):
             expected.append([row, class_id])
-    assert np.transpose(suppress(xyxy, scores, scores > 0.3, 500)).tolist() == expected
+    assert np.transpose(suppress(xyxy, scores, scores > 0.3, 500, 0.55)).tolist() == expected
 
 
 @pytest.mark.parametrize(

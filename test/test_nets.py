@@ -7,13 +7,15 @@ torch = require("torch")
 
 from torchvision.ops import box_iou
 
-from uav_detection.nets.assignment import Targets, assign
-from uav_detection.nets.boxes import iou
-from uav_detection.nets.cascade_fusion_fpn import FastFusion, space_to_depth
+from uav_detection.nets.assignment import assign
+from uav_detection.nets.boxes import apply_deltas, centres_and_sizes, deltas_between, iou
+from uav_detection.nets.cascade_fusion_fpn import Fusion, space_to_depth
 from uav_detection.nets.dense_cascade_head import Predictions
 from uav_detection.nets.faster_ghostnet import PartialConv
-from uav_detection.nets.losses import varifocal_loss
+from uav_detection.nets.losses import focal_loss, varifocal_loss
 from uav_detection.nets.network import Network
+from uav_detection.nets.sampling import sample_positives
+from uav_detection.nets.targets import Matches, Targets
 from uav_detection.training.muon import orthogonalise
 from uav_detection.training.recipe import load_recipe
 
@@ -50,9 +52,16 @@ def test_downsampling_is_space_to_depth_and_a_pointwise_convolution():
 
 @pytest.mark.parametrize(("weights", "fused"), [([3, 1], 12.5), ([-1, 2], 20)])
 def test_fusion_weights_are_clamped_and_normalised(weights, fused):
-    fusion = FastFusion(1, 1)
+    fusion = Fusion(1, 1, "weights")
     fusion.mix, fusion.weights.data = torch.nn.Identity(), torch.tensor(weights).float()
     assert fusion(torch.tensor(10), torch.tensor(20)).item() == pytest.approx(fused, rel=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "fused"), [("sum", [[30]]), ("concatenation", [[10, 20]])])
+def test_fusion_by_sum_and_concatenation(kind, fused):
+    fusion = Fusion(1, 1, kind)
+    fusion.mix = torch.nn.Identity()
+    assert fusion(torch.tensor([[10]]), torch.tensor([[20]])).tolist() == fused
 
 
 @pytest.mark.parametrize(
@@ -65,8 +74,44 @@ def test_fusion_weights_are_clamped_and_normalised(weights, fused):
 )
 def test_varifocal_loss_follows_its_formula(quality, background, loss):
     logit = torch.tensor([0.8]).logit()
-    value = varifocal_loss(logit, torch.tensor([quality]), torch.tensor([background]))
+    value = varifocal_loss(logit, torch.tensor([quality]), torch.tensor([background]).bool())
     assert value.item() == pytest.approx(loss, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("quality", "background", "loss"),
+    [
+        (0.6, False, -0.25 * (1 - 0.8) ** 2 * math.log(0.8)),
+        (0.0, True, -0.75 * (1 - 0.2) ** 2 * math.log(0.2)),
+        (0.0, False, 0),
+    ],
+)
+def test_focal_loss_follows_its_formula(quality, background, loss):
+    value = focal_loss(
+        torch.tensor([0.8]).logit(), torch.tensor([quality]), torch.tensor([background])
+    )
+    assert value.item() == pytest.approx(loss, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_category_aware_sampling_shares_the_quota_then_takes_the_best(seed):
+    torch.manual_seed(seed)
+    class_ids = torch.tensor([[0] * 40 + [1] * 4 + [2] + [3] * 5])
+    overlap = torch.linspace(0.99, 0.5, 50)[None]
+    positive = class_ids < 3
+    matches = Matches(None, class_ids, overlap, positive, ~positive)
+    chosen = sample_positives(matches, 12, 4, category_aware=True)
+    assert class_ids[chosen].bincount(minlength=4).tolist() == [7, 4, 1, 0]
+    assert chosen[0, :3].all()  # the three places that class 2 leaves go to the best boxes
+    assert sample_positives(matches, 12, 4, category_aware=False).sum() == 12
+    assert sample_positives(matches, 99, 4, category_aware=True).equal(positive)
+
+
+def test_deltas_take_one_box_to_another():
+    start, goal = torch.tensor([10.0, 10, 30, 20]), torch.tensor([15.0, 10, 55, 15])
+    deltas = deltas_between(start, goal)
+    assert deltas.tolist() == pytest.approx([0.75, -0.25, math.log(2), math.log(0.5)])
+    torch.testing.assert_close(apply_deltas(*centres_and_sizes(start), deltas), goal)
 
 
 def test_iou_equals_torchvisions():

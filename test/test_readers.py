@@ -43,11 +43,19 @@ def test_a_bad_label_is_reported_with_its_file_and_line(tmp_path, row):
 def test_held_out_images_share_no_clip_with_training(seed):
     lengths = np.random.default_rng(seed).geometric(0.1, 150)
     clips = np.repeat(np.arange(150), lengths)
-    images = tuple(LabelledImage(None, str(clip), None, None, None) for clip in clips)
+    images = tuple(LabelledImage.from_rows(None, str(clip), [(0, 0, 1, 1, 0)]) for clip in clips)
     training, held = Dataset(("car",), images).hold_out(0.08)
     assert not {image.clip for image in training.images} & {image.clip for image in held.images}
     assert len(training.images) + len(held.images) == len(images)
     assert 0.08 <= len(held.images) / len(images) <= 0.1
+
+
+@pytest.mark.parametrize("labelled", [(0, 1), (7, 30), (38, 39)])
+def test_both_sides_of_a_split_get_objects_when_most_images_are_empty(labelled):
+    rows = [[(0, 0, 1, 1, 0)] * (number in labelled) for number in range(40)]
+    images = tuple(LabelledImage.from_rows(None, str(n), each) for n, each in enumerate(rows))
+    for share in (0.05, 0.5):
+        assert all(part.has_objects for part in Dataset(("car",), images).hold_out(share))
 
 
 def test_exif_rotation_is_applied(tmp_path):

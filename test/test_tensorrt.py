@@ -55,7 +55,7 @@ def test_a_graph_that_does_not_parse_says_why(rtx):
 
 def test_layers_held_in_fp32_are_the_whole_head_and_none_of_the_trunk(rtx):
     _builder, network, _config, _parser = tensorrt_engines.prepare_build(rtx, GRAPH)
-    names = {layer.name for layer in tensorrt_engines.head_arithmetic(rtx, network)}
+    names = {layer.name for layer in tensorrt_engines.position_arithmetic(rtx, network)}
     nodes = onnx.load_from_string(GRAPH).graph.node
     assert {node.name for node in nodes if node.op_type in ("Exp", "GridSample")} <= names
     assert not [name for name in names if name.startswith(("/backbone", "/neck"))]
@@ -64,7 +64,7 @@ def test_layers_held_in_fp32_are_the_whole_head_and_none_of_the_trunk(rtx):
 def test_tensorrt_8_gets_its_flags_and_precision_constraints(monkeypatch):
     trt, layer = mock.MagicMock(), mock.Mock(num_outputs=1)
     trt.NetworkDefinitionCreationFlag = SimpleNamespace(EXPLICIT_BATCH=0)
-    monkeypatch.setattr(tensorrt_engines, "head_arithmetic", lambda *_: [layer])
+    monkeypatch.setattr(tensorrt_engines, "position_arithmetic", lambda *_: [layer])
     builder, _, config, _ = tensorrt_engines.prepare_build(trt, GRAPH)
     builder.create_network.assert_called_once_with(1)
     flags = [call.args[0] for call in config.set_flag.call_args_list]

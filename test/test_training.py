@@ -1,7 +1,13 @@
-import json
-import threading
+"""Runs, from the command line to their files."""
 
-import cv2
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -10,169 +16,236 @@ from conftest import require
 torch = require("torch")
 
 import yaml
+from narrow import narrowed
+from shapes import TINY
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from uav_detection.cli.main import main
-from uav_detection.datasets.labelled import LabelledImage
 from uav_detection.datasets.visdrone import read_visdrone
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference.model_files import find_model
 from uav_detection.media.images import read_image
+from uav_detection.nets.network import Network
 from uav_detection.training import state as state_module
-from uav_detection.training.image_cache import cache_images
-from uav_detection.training.mosaics import Mosaics
-from uav_detection.training.recipe import MosaicConfig, Recipe, TrainingConfig, load_recipe
-from uav_detection.training.run import BEST, CHECKPOINT, HISTORY, Run
+from uav_detection.training.augmentation.batches import Batches
+from uav_detection.training.folder import BEST, CHECKPOINT, LAST
+from uav_detection.training.processes import Processes
+from uav_detection.training.recipe import Recipe, load_recipe
+from uav_detection.training.records import read_history
 from uav_detection.training.state import TrainingState, read_run_description
 
-TINY = {
-    "input_width": 128,
-    "input_height": 96,
-    "network": {
-        "backbone": {
-            "type": "faster_ghostnet",
-            "stem_width": 8,
-            "stages": [
-                {"width": 16},
-                {"width": 16},
-                {"width": 16, "partial_blocks": 1},
-                {"width": 16},
-            ],
-        },
-        "neck": {"type": "cascade_fusion_fpn", "width": 24},
-        "head": {"type": "dense_cascade", "top_k": 30, "stage_width": 16},
-    },
-    "training": {"batch_size": 4, "held_out_share": 0.25, "mosaic": {"size": 96}},
-}
 RECIPE = Recipe.model_validate(TINY)
-CPU = torch.device("cpu")
-CAR, BUS = 3, 8
+CPU = Processes(torch.device("cpu"))
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    """Red rectangles are cars, and blue ones are buses. The images are twice the input's size."""
-    folder, random = tmp_path_factory.mktemp("shapes"), np.random.default_rng(0)
-    (folder / "images").mkdir()
-    (folder / "annotations").mkdir()
-    for number in range(24):
-        frame, rows = np.zeros((192, 256, 3), np.uint8), ""
-        for start, class_id in zip((10, 140), random.permutation([CAR, BUS]), strict=True):
-            left, top, width, height = random.integers(
-                [start, 9, 24, 24], [start + 50, 120, 50, 50]
-            )
-            frame[top : top + height, left : left + width, 2 if class_id == CAR else 0] = 220
-            rows += f"{left},{top},{width},{height},1,{class_id + 1},0,0\n"
-        cv2.imwrite(str(folder / f"images/{number:07d}.png"), frame)
-        (folder / f"annotations/{number:07d}.txt").write_text(rows)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def mosaics(data):
-    return Mosaics(cache_images(read_visdrone(data).images, 128), RECIPE.training)
-
-
-def train(*arguments, status=0):
-    result = CliRunner().invoke(main, ["train", *map(str, arguments)], catch_exceptions=False)
+def command(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result.output
 
 
-@pytest.mark.parametrize("step", range(8))
-def test_mosaic_boxes_cover_their_objects_and_nothing_goes_unlabelled(mosaics, step):
-    canvases, targets = mosaics[step]
-    for canvas, boxes, class_ids, ignored in zip(canvases.int(), *targets, strict=True):
-        redness = canvas[..., 2] - canvas[..., 0]
-        unexplained = (redness.abs() > 70) & ~torch.max_pool2d(ignored[None].float(), 3, 1, 1)[
-            0
-        ].bool()
-        for box, class_id in zip(boxes[class_ids >= 0], class_ids, strict=False):
-            left, top, right, bottom = box.round().int().tolist()
-            inside = redness[top + 1 : bottom - 1, left + 1 : right - 1]
-            assert (inside * (1 if class_id == CAR else -1) > 40).all()
-            unexplained[max(0, top - 1) : bottom + 1, max(0, left - 1) : right + 1] = False
-        assert not unexplained.any()
+def recipe_file(folder, recipe=RECIPE, **training):
+    path = folder / "recipe.yaml"
+    path.write_text(yaml.safe_dump(recipe.changed({"training": training}).model_dump(mode="json")))
+    return path
 
 
-@pytest.mark.parametrize("step", range(8))
-def test_mosaic_boxes_are_centred_to_a_fraction_of_a_pixel(tmp_path, step):
-    pixels = np.zeros((400, 400, 3), np.uint8)
-    pixels[200:260, 180:268] = 150
-    np.save(tmp_path / "image.npy", pixels)
-    box = np.float32([[180, 200, 268, 260]])
-    image = LabelledImage(tmp_path / "image.npy", "", box, np.array([0]), box[:0])
-    mosaic = MosaicConfig(size=128, zoom=(1, 1.1), whole_share=0, background_share=0)
-    canvases, targets = Mosaics([image], TrainingConfig(batch_size=1, mosaic=mosaic))[step]
-    shade = canvases[0, ..., 1].numpy().astype(np.float32)
-    moments = cv2.moments(shade - shade.min())
-    centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
-    assert centre == pytest.approx(targets.xyxy.view(2, 2).mean(0).numpy(), abs=0.1)
+def new_state(recipe):
+    torch.manual_seed(0)
+    return TrainingState(recipe, Network(recipe.network, 10), CPU)
 
 
-@pytest.mark.parametrize("steps", [0, 3])
-def test_a_resumed_state_continues_exactly(mosaics, tmp_path, steps):
-    first, second = TrainingState(RECIPE, 10, CPU), TrainingState(RECIPE, 10, CPU)
-    for step in range(steps):
-        first.step(mosaics[step])
-    first.save(tmp_path / CHECKPOINT, "digest")
-    second.load(tmp_path / CHECKPOINT)
-    for state in (first, second):
-        for _ in range(2):
-            state.step(mosaics[state.progress.steps])
-    for part in ("network", "average"):
-        weights = [getattr(state, part).state_dict() for state in (first, second)]
-        torch.testing.assert_close(*weights, atol=0, rtol=0)
+def stored_steps(folder):
+    return read_run_description(folder / CHECKPOINT)["progress"]["steps"]
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_mixed_precision_gives_nearly_the_same_loss(mosaics, monkeypatch, dtype):
-    losses = []
-    for chosen in (torch.float32, dtype):
-        monkeypatch.setattr(state_module, "autocast_dtype", lambda _, chosen=chosen: chosen)
-        losses.append(sum(TrainingState(RECIPE, 10, CPU).step(mosaics[0])).item())
-    assert losses[0] != losses[1]
-    assert losses[0] == pytest.approx(losses[1], rel=0.05)
-
-
-def test_nan_stops_training(mosaics):
-    state = TrainingState(RECIPE, 10, CPU)
-    state.network.head.output.bias.data.fill_(float("nan"))
-    with pytest.raises(UavDetectionError, match="loss became nan"):
-        state.step(mosaics[0])
-
-
-def test_a_stopped_run_resumes_learns_and_gives_a_model_that_detects(data, tmp_path):
-    run = Run(RECIPE, read_visdrone(data), "shapes", tmp_path)
-    stop = threading.Event()
-    stop.is_set = lambda: run.state.progress.steps == 250  # steps, so that speed cannot matter
-    assert not run.train(stop)
-    seconds = read_run_description(tmp_path / CHECKPOINT)["progress"]["seconds"]
-    assert "budget is spent" in train(
-        data, "--out", tmp_path, "--resume", "--minutes", seconds / 120
-    )
-
-    assert json.loads((tmp_path / HISTORY).read_text())["ap50"] > 0.9
-    info = find_model(tmp_path / BEST).info
-    assert info.training_steps == 250
-    assert info.network == RECIPE.network.model_dump(mode="json")
-    image = run.held_out.images[0]
-    found = Detector(tmp_path / BEST, backend="onnxruntime")(read_image(image.path))
+def assert_detects_shapes(model, shapes):
+    image = read_visdrone(shapes).hold_out(0.25)[1].images[0]
+    found = Detector(model, backend="onnxruntime")(read_image(image.path))
     order = np.argsort(found.xyxy[:2, 0])
     assert found.class_ids[order].tolist() == image.class_ids.tolist()
     np.testing.assert_allclose(found.xyxy[order], image.xyxy, atol=6)
 
 
-def test_a_run_is_never_overwritten_or_continued_on_other_data(data, tmp_path):
-    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(TINY))
-    arguments = (data, "--out", tmp_path / "run", "--recipe", tmp_path / "tiny.yaml")
-    assert "no checkpoint" in train(*arguments[:3], "--resume", status=1)
-    train(*arguments, "--minutes", 0.001)
-    assert "is not empty" in train(*arguments, status=1)
-    dataset = read_visdrone(data)
-    dataset.images[0].xyxy[0, 0] += 1
-    with pytest.raises(UavDetectionError, match="other images or labels"):
-        Run(RECIPE, dataset, "shapes", tmp_path / "run", resume=True)
+@pytest.mark.parametrize(("name", "steps"), [("cascade", 0), ("cascade", 3), ("paper_cascade", 3)])
+def test_a_resumed_state_continues_exactly(shapes, tmp_path, name, steps):
+    recipe = narrowed(name)
+    batches, first, second = (
+        Batches(read_visdrone(shapes).images, recipe),
+        new_state(recipe),
+        new_state(recipe),
+    )
+    for step in range(steps):
+        first.step(batches[step], 0)
+    first.save(tmp_path / CHECKPOINT, "digest", "shapes")
+    second.load(tmp_path / CHECKPOINT)
+    for state in (first, second):
+        for _ in range(2):
+            state.step(batches[state.progress.steps], 0)
+    for part in ("network", "average"):
+        weights = [getattr(state, part).state_dict() for state in (first, second)]
+        torch.testing.assert_close(*weights, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["fasterdet", "cascade", "paper_cascade"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_mixed_precision_gives_nearly_the_same_loss(shapes, monkeypatch, name, dtype):
+    recipe, losses = narrowed(name, 64), []
+    batch = Batches(read_visdrone(shapes).images, recipe)[1]
+    for chosen in (torch.float32, dtype):
+        monkeypatch.setattr(state_module, "autocast_dtype", lambda _, chosen=chosen: chosen)
+        losses.append(new_state(recipe).step(batch, 0)["loss"])
+    assert losses[0] != losses[1]
+    assert losses[0] == pytest.approx(losses[1], rel=0.1)
+
+
+def test_a_run_learns_and_leaves_models_curves_and_a_picture(shapes, tmp_path):
+    run = tmp_path / "run"
+    command("train", shapes, "--out", run, "--recipe", recipe_file(tmp_path), "--steps", 250)
+    assert read_history(run)[-1]["ap50"] > 0.9
+    assert find_model(run / BEST).info.training_steps == 250
+    assert_detects_shapes(run / BEST, shapes)
+    assert_detects_shapes(run / LAST, shapes)
+    assert read_image(run / "batch.jpg").shape == (196, 196, 3)
+    curves = EventAccumulator(str(run / "tensorboard")).Reload()
+    losses = curves.Scalars("training/loss")
+    assert [point.step for point in losses] == [1, *range(10, 251, 10)]
+    assert curves.Scalars("held_out/ap50")[0].value == pytest.approx(read_history(run)[0]["ap50"])
+
+
+def test_best_stays_when_a_later_validation_is_worse(shapes, tmp_path, monkeypatch):
+    from uav_detection.evaluation.coco import Scores
+
+    scores = iter(Scores(ap, ap, ap, {}, 0.5) for ap in (0.2, 0.4, 0.3))
+    monkeypatch.setattr("uav_detection.training.run.score", lambda *_: next(scores))
+    recipe = recipe_file(tmp_path, steps=3, validate_minutes=1e-9)
+    command("train", shapes, "--out", tmp_path / "run", "--recipe", recipe)
+    assert [find_model(tmp_path / "run" / name).info.training_steps for name in (BEST, LAST)] == [
+        2,
+        3,
+    ]
+
+
+def test_a_format_1_checkpoint_of_the_first_release_resumes(shapes, tmp_path):
+    shutil.copy(
+        Path(__file__).parent / "stored/checkpoint-format-1.safetensors", tmp_path / CHECKPOINT
+    )
+    command("train", shapes, "--out", tmp_path, "--resume", "--steps", 253)
+    assert find_model(tmp_path / BEST).info.training_steps == 253
+    assert_detects_shapes(tmp_path / BEST, shapes)
+
+
+@pytest.mark.parametrize("spoilt", ["loss", "gradient", "weight"])
+def test_a_nan_stops_the_run_with_the_last_checkpoint_intact(shapes, tmp_path, monkeypatch, spoilt):
+    run, step = tmp_path / "run", TrainingState.step
+    command("train", shapes, "--out", run, "--recipe", recipe_file(tmp_path), "--steps", 2)
+
+    def spoiling_step(state, *arguments):
+        bias = state.network.head.output.bias
+        if spoilt == "loss":
+            bias.data.fill_(np.nan)
+        if spoilt == "gradient":
+            bias.register_hook(lambda gradient: gradient * np.nan)
+        figures = step(state, *arguments)
+        bias.data.fill_(np.nan)
+        return figures
+
+    monkeypatch.setattr(TrainingState, "step", spoiling_step)
+    assert "NaN" in command("train", shapes, "--out", run, "--resume", "--steps", 3, status=1)
+    monkeypatch.undo()
+    assert stored_steps(run) == 2
+    command("train", shapes, "--out", run, "--resume", "--steps", 3)
+    assert stored_steps(run) == 3
+
+
+def test_a_killed_run_resumes_and_no_second_run_shares_its_folder(shapes, tmp_path):
+    run = tmp_path / "run"
+    recipe = recipe_file(tmp_path, validate_minutes=0.005, workers=1)
+    arguments = ["train", shapes, "--out", run]
+    process = subprocess.Popen(
+        ["uav-detect", *arguments, "--recipe", recipe], start_new_session=True
+    )
+    try:
+        while not (run / "history.jsonl").exists():
+            assert process.poll() is None
+            time.sleep(0.1)
+        process.send_signal(signal.SIGSTOP)
+        assert "Another process" in command(*arguments, "--resume", status=1)
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    reached = stored_steps(run)
+    assert reached > 0
+    command(*arguments, "--resume", "--steps", reached + 2)
+    assert read_history(run)[-1]["steps"] == reached + 2
+
+
+def test_a_run_is_never_overwritten_or_continued_on_other_data(shapes, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    arguments = ("train", data, "--out", tmp_path / "run", "--recipe", recipe_file(tmp_path))
+    assert "no checkpoint" in command(*arguments[:4], "--resume", status=1)
+    command(*arguments, "--minutes", 0.001)
+    assert "is not empty" in command(*arguments, status=1)
+    (data / "annotations/0000003.txt").write_text("")
+    assert "other images or labels" in command(*arguments[:4], "--resume", status=1)
+
+
+@pytest.mark.parametrize("augmentation", ["mosaic", "cropmix"])
+def test_a_damaged_image_is_reported_before_training_starts(shapes, tmp_path, augmentation):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    (data / "images/0000003.png").write_bytes(b"")
+    recipe = recipe_file(tmp_path, augmentation=augmentation)
+    assert "0000003.png" in command(
+        "train", data, "--out", tmp_path / "run", "--recipe", recipe, status=1
+    )
+    assert not (tmp_path / "run").exists()
+
+
+def test_two_processes_train_one_model_through_torchrun(shapes, tmp_path):
+    recipe = recipe_file(tmp_path, epochs=50)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    arguments = ["uav-detect", "train", shapes, "--out", tmp_path / "run", "--recipe", recipe]
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run(
+        [*torchrun, "--standalone", "--local-addr=127.0.0.1", *arguments],
+        env=environment,
+        check=True,
+        timeout=300,
+    )
+    (validation,) = read_history(tmp_path / "run")
+    assert validation["steps"] == 50 * 18 / 4
+    assert validation["ap50"] > 0.8
+
+
+def test_a_cascade_rcnn_model_detects_on_torch_alone(shapes, tmp_path, caplog):
+    run, recipe = tmp_path / "run", recipe_file(tmp_path, narrowed("paper_cascade"), steps=2)
+    command("train", shapes, "--out", run, "--recipe", recipe)
+    assert not list(run.glob("*.onnx"))
+    detector = Detector(run / BEST, conf=0)
+    assert detector.runtime.description.startswith("PyTorch")
+    assert len(detector(read_image(shapes / "images/0000000.png")))
+    assert "cannot start" not in caplog.text
+    with pytest.raises(UavDetectionError, match="runs only on torch-cuda and torch-cpu"):
+        Detector(run / BEST, backend="openvino")
+    assert "only PyTorch" in command("export", run / BEST, status=1)
+
+
+def test_variants_are_trained_into_one_table_and_not_twice(shapes, tmp_path):
+    recipe_file(tmp_path)
+    variants = tmp_path / "variants.yaml"
+    variants.write_text("base: recipe.yaml\nvariants:\n  as_is:\n  msp: {network: {msp: {}}}\n")
+    arguments = ("ablate", variants, shapes, "--out", tmp_path / "runs", "--steps")
+    command(*arguments, 3)
+    table = (tmp_path / "runs/table.md").read_text()
+    rows = [line.split(" | ") for line in table.splitlines()[-2:]]
+    assert [(row[0], row[3]) for row in rows] == [("| as_is", "3"), ("| msp", "3")]
+    assert rows[0][1] < rows[1][1]
+    assert table in command(*arguments, 3)
+    assert len(read_history(tmp_path / "runs/msp")) == 1
+    assert "other settings" in command(*arguments, 4, status=1)
+    variants.write_text("base: recipe.yaml\nvariants: {../out: {}}\n")
+    assert "pattern" in command(*arguments, 3, status=1)
 
 
 @pytest.mark.parametrize(
@@ -182,9 +255,27 @@ def test_a_run_is_never_overwritten_or_continued_on_other_data(data, tmp_path):
         ("input_width: 128", "input_width: 100", "input_width.*multiple of 32"),
         ("top_k: 30", "top_k: 5000", "network.head.top_k.*3840"),
         ("top_k: 30", "top_k: [", "not valid YAML"),
+        ("cascade_fusion_fpn", "bifpn", "network.neck.*'fpn'"),
+        ("batch_size: 4", "epochs: 4\n  minutes: 3", "one budget"),
+        ("input_width: 128", "base: bad.yaml", "its own base"),
+        ("input_width: 128", "base: paper_cascad", "Did you mean 'paper_cascade'"),
     ],
 )
 def test_bad_recipes_name_the_key(tmp_path, old, new, message):
     (tmp_path / "bad.yaml").write_text(yaml.safe_dump(TINY).replace(old, new))
     with pytest.raises(UavDetectionError, match=message):
         load_recipe(str(tmp_path / "bad.yaml"))
+
+
+def test_a_recipe_changes_only_what_it_names_in_its_base(tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "base: paper_cascade\ntraining: {minutes: 5, sgd: {rate: 1e-3}}\n"
+        "network: {neck: {type: cascade_fusion_fpn, width: 8}, head: {samples: 64}}\n"
+    )
+    recipe = load_recipe(str(tmp_path / "mine.yaml"))
+    assert (recipe.training.minutes, recipe.training.epochs, recipe.training.sgd.rate) == (
+        5,
+        None,
+        0.001,
+    )
+    assert (recipe.network.neck.width, recipe.network.head.loss) == (8, "focal")

@@ -96,7 +96,8 @@ class Detector:
             xyxy = np.clip(xyxy * to_source, 0, np.array(frame.shape[1::-1] * 2, np.float32))
             in_frame = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1, keepdims=True)
             eligible = (scores >= self.conf) & in_frame & self._wanted
-            rows, class_ids = suppress(xyxy, scores, eligible, self.max_detections)
+            overlap_limit = self.runtime.info.overlap_limit
+            rows, class_ids = suppress(xyxy, scores, eligible, self.max_detections, overlap_limit)
             found = Detections(xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
         durations = np.diff([started, resized, inferred, time.perf_counter()]) * 1000
         return found, StageTimes(*durations.tolist())

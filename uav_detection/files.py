@@ -32,6 +32,19 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def read_text(path: Path, max_mebibytes: int) -> str:
+    """A user's UTF-8 text file, with any byte order mark removed and every line ending as \\n."""
+    if path.stat().st_size > max_mebibytes * 2**20:
+        raise UavDetectionError(f"{path} is over the limit of {max_mebibytes} MiB for such a file.")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UavDetectionError(
+            f"{path}, line {line}: not UTF-8 text. Save it as UTF-8."
+        ) from error
+
+
 @contextmanager
 def atomic_path(path: Path, durable: bool = True) -> Iterator[Path]:
     """A temporary path that replaces `path` only once the block has finished without error.

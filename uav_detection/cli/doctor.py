@@ -16,7 +16,7 @@ from uav_detection.cli import options
 from uav_detection.detector import Detector
 from uav_detection.errors import BackendAbsentError, UavDetectionError
 from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
-from uav_detection.inference.backends import BACKENDS, start_runtime
+from uav_detection.inference.backends import BACKENDS, backends_for, start_runtime
 from uav_detection.inference.model_files import Model, find_model
 from uav_detection.media.drawn_scene import drawn_scenes
 from uav_detection.media.images import read_image
@@ -69,11 +69,11 @@ def doctor(model: str, backend: str | None, image: Path | None) -> None:
     def start(name: str) -> Detector:
         return Detector(start_runtime(stored, name), conf=max(0, conf - SCORE_TOLERANCE))
 
-    reference = start(_REFERENCE)(frame)
+    reference = start(_REFERENCE if stored.info.has_graphs else "torch-cpu")(frame)
     if not (reference.scores >= conf).any():
         raise UavDetectionError("The model finds nothing to compare. Give an --image with objects.")
     failed = []
-    for name in [backend] if backend else BACKENDS:
+    for name in [backend] if backend else backends_for(stored):
         try:
             detector = start(name)
             agreement = compare(reference, detector(frame), conf)

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from uav_detection.cli.ablate import ablate
+from uav_detection.cli.describe import describe
 from uav_detection.cli.doctor import doctor
 from uav_detection.cli.export import export
 from uav_detection.cli.predict import predict
@@ -21,7 +23,7 @@ class ReportingGroup(click.Group):
 
 main = ReportingGroup(
     "uav-detect",
-    [predict, train, export, doctor],
+    [predict, train, ablate, describe, export, doctor],
     help="Find small objects in drone images and video.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

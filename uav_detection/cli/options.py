@@ -1,5 +1,8 @@
 """Options that several commands share."""
 
+from pathlib import Path
+from typing import Any
+
 import click
 
 from uav_detection.inference.backends import BACKEND_CHOICES
@@ -17,3 +20,23 @@ backend = click.option(
     show_default=True,
     help="The runtime. auto takes the fastest that works.",
 )
+training_data = click.argument("data", type=click.Path(exists=True, path_type=Path))
+run_folder = click.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to train in.",
+)
+minutes = click.option(
+    "--minutes",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    help="A whole run's budget, in time.  [default: the recipe's budget]",
+)
+steps = click.option("--steps", type=click.IntRange(1), help="A whole run's budget, in steps.")
+
+
+def budget_changes(minutes: float | None, steps: int | None) -> dict[str, Any]:
+    """What --minutes or --steps changes in a recipe."""
+    if minutes and steps:
+        raise click.UsageError("Give --minutes or --steps, not both.")
+    return {"training": {"minutes": minutes, "steps": steps}} if minutes or steps else {}

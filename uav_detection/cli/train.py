@@ -6,41 +6,52 @@ from pathlib import Path
 
 import click
 
+from uav_detection.cli import options
 from uav_detection.errors import needs_train_extra
+from uav_detection.inference.model_files import find_model
 from uav_detection.stopping import stop_on_signals
 
 
 @click.command()
-@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@options.training_data
+@options.run_folder
+@click.option("--model", help="Fine-tune this model: a shipped name or a .safetensors file.")
 @click.option(
-    "--out",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The run's folder.",
+    "--recipe",
+    help="A shipped recipe's name or a YAML file.  [default: fasterdet, or fine_tune with --model]",
 )
-@click.option("--recipe", help="A shipped recipe's name or a YAML file.  [default: fasterdet]")
-@click.option(
-    "--minutes",
-    type=click.FloatRange(0, 1e6, min_open=True),
-    help="The whole run's time budget.  [default: the recipe's]",
-)
+@options.minutes
+@options.steps
 @click.option("--resume", is_flag=True, help="Continue the run in --out.")
-def train(data: Path, out: Path, recipe: str | None, minutes: float | None, resume: bool) -> None:
-    """Train a model on a VisDrone-DET folder."""
-    if resume and recipe:
-        raise click.UsageError("A resumed run keeps its own recipe: leave out --recipe.")
+def train(
+    data: Path,
+    out: Path,
+    model: str | None,
+    recipe: str | None,
+    minutes: float | None,
+    steps: int | None,
+    resume: bool,
+) -> None:
+    """Train a model on VisDrone-DET, UAVDT, COCO or YOLO data."""
+    if resume and (recipe or model):
+        raise click.UsageError("A resumed run keeps its recipe: leave out --recipe and --model.")
+    budget = options.budget_changes(minutes, steps)
     with needs_train_extra():
-        from uav_detection.datasets.visdrone import read_visdrone
-        from uav_detection.training.recipe import load_recipe
-        from uav_detection.training.run import BEST, Run, stored_recipe
+        from uav_detection.training.folder import BEST, stored_recipe
+        from uav_detection.training.processes import join_processes
+        from uav_detection.training.recipe import fine_tuning_recipe, load_recipe
+        from uav_detection.training.run import Run
 
-    settings = stored_recipe(out) if resume else load_recipe(recipe or "fasterdet")
-    if minutes is not None:
-        training = settings.training.model_copy(update={"minutes": minutes})
-        settings = settings.model_copy(update={"training": training})
-    run = Run(settings, read_visdrone(data), data.resolve().name, out, resume)
-
-    if run.train(stop_on_signals()):
-        click.echo(f"The time budget is spent. The best model is {out / BEST}")
+    if resume:
+        settings = stored_recipe(out)
+    elif model:
+        settings = fine_tuning_recipe(find_model(model), recipe or "fine_tune")
     else:
+        settings = load_recipe(recipe or "fasterdet")
+    with join_processes() as processes:
+        run = Run(settings.changed(budget), data, out, processes, resume)
+        finished = run.train(stop_on_signals())
+    if processes.leads and finished:
+        click.echo(f"The budget is spent. The best model is {out / BEST}")
+    elif processes.leads:
         click.echo("Stopped and saved. Continue with --resume.")

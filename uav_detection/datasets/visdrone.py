@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-import re
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from uav_detection.datasets.labelled import Dataset, LabelledImage
+from uav_detection.datasets.labelled import IGNORED, Dataset, LabelledImage, Row
+from uav_detection.datasets.rows import COMMAS, corners, read_rows
+from uav_detection.datasets.splits import Part
 from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError
 from uav_detection.media.images import list_images
@@ -27,59 +26,36 @@ CLASSES = (
     "motor",
 )
 _FIELDS = "left,top,width,height,score,category,truncation,occlusion"
-_BLANK = ",; \t"
 _CLIP_DIGITS = 7
-_MAX_LABEL_BYTES = 16 * 2**20
-_MAX_COORDINATE = 1e6
 
 
-def _parse_row(line: str) -> list[float]:
-    fields = [field.strip('" ') for field in re.split("[,;\t]", line.rstrip(_BLANK))]
-    if len(fields) != 8:
-        raise ValueError(f"found {len(fields)} fields")
-    left, top, width, height, score, category, _, _ = row = [float(field) for field in fields]
-    if not all(math.isfinite(value) and abs(value) < _MAX_COORDINATE for value in row):
-        raise ValueError("a number is out of range")
-    if width < 0 or height < 0:
-        raise ValueError("the size is negative")
+def _parse_row(numbers: list[float]) -> Row:
+    score, category = numbers[4:6]
     if category not in range(len(CLASSES) + 2):
         raise ValueError(f"category {category:g} is not one of 0 to 11")
-    return [left, top, left + width, top + height, score, category]
+    is_object = score != 0 and 1 <= category <= len(CLASSES)
+    return *corners(numbers[:4]), int(category) - 1 if is_object else IGNORED
 
 
 def read_labels(image: Path, labels: Path) -> LabelledImage:
     if not labels.is_file():
         raise UavDetectionError(f"{labels} is missing. An image with no objects has an empty file.")
-    if labels.stat().st_size > _MAX_LABEL_BYTES:
-        raise UavDetectionError(f"{labels} is over the limit of 16 MiB for one image's labels.")
-    rows = []
-    for number, line in enumerate(labels.read_text("utf-8-sig", "replace").splitlines(), 1):
-        try:
-            if line.strip(_BLANK):
-                rows.append(_parse_row(line))
-        except ValueError as error:
-            raise UavDetectionError(
-                f"{labels}, line {number}: {error}. Expected UTF-8 rows of {_FIELDS}, "
-                f"but got {line[:60]!r}."
-            ) from error
-    table = np.array(rows, np.float32).reshape(-1, 6)
-    table = table[(table[:, 2:4] > table[:, :2]).all(axis=1)]
-    xyxy, category = table[:, :4], table[:, 5].astype(np.int64)
-    is_object = (table[:, 4] != 0) & (category >= 1) & (category <= len(CLASSES))
     prefix = image.stem[:_CLIP_DIGITS]
     clip = prefix if prefix.isdigit() else image.stem
-    return LabelledImage(image, clip, xyxy[is_object], category[is_object] - 1, xyxy[~is_object])
+    return LabelledImage.from_rows(image, clip, read_rows(labels, COMMAS, _FIELDS, _parse_row, 8))
 
 
 def read_visdrone(folder: Path) -> Dataset:
-    for part in ("images", "annotations"):
-        if not (folder / part).is_dir():
-            raise UavDetectionError(f"{folder} is not a VisDrone-DET folder: it has no '{part}/'.")
     images = [
         read_labels(image, folder / "annotations" / f"{image.stem}.txt")
         for image in list_images(folder / "images")
     ]
     return Dataset(CLASSES, tuple(images))
+
+
+def find_visdrone(folder: Path) -> list[Part]:
+    found = (folder / "images").is_dir() and any(folder.glob("annotations/*.txt"))
+    return [Part(None, partial(read_visdrone, folder))] if found else []
 
 
 def format_results(found: Detections) -> str:

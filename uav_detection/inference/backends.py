@@ -18,6 +18,7 @@ class Backend(NamedTuple):
     module: str  # imported only when asked for: most users have only some of the libraries
     factory: str
     remedy: str
+    reads_graph: bool = True
 
 
 # Fastest first, which is the order that "auto" tries.
@@ -32,6 +33,7 @@ BACKENDS = {
         "torch_runtime",
         "start_on_cuda",
         "It needs an NVIDIA GPU and a CUDA build of PyTorch: `pip install '.[train]'`.",
+        reads_graph=False,
     ),
     "openvino": Backend(
         "openvino_runtime", "OpenVinoRuntime", "Install it with `pip install openvino`."
@@ -43,9 +45,17 @@ BACKENDS = {
         "torch_runtime",
         "start_on_cpu",
         "In the project's folder, run `pip install '.[train]'`.",
+        reads_graph=False,
     ),
 }
 BACKEND_CHOICES = ("auto", *BACKENDS)
+
+
+def backends_for(model: Model) -> list[str]:
+    """The backends that can run a model where their library and hardware are present."""
+    return [
+        name for name, each in BACKENDS.items() if model.info.has_graphs or not each.reads_graph
+    ]
 
 
 def _start(name: str, model: Model) -> Runtime:
@@ -70,10 +80,15 @@ def start_runtime(model: Model, backend: str) -> Runtime:
     """The named backend, or for "auto" the fastest one that works."""
     if backend not in BACKEND_CHOICES:
         raise UavDetectionError(f"No backend '{backend}'. {suggest(backend, BACKEND_CHOICES)}")
-    if backend != "auto":
+    usable = backends_for(model)
+    if backend in usable:
         return _start(backend, model)
+    if backend != "auto":
+        raise UavDetectionError(
+            f"{model.name} has a Cascade R-CNN head, which runs only on {' and '.join(usable)}."
+        )
     failures = []
-    for name in BACKENDS:
+    for name in usable:
         try:
             return _start(name, model)
         except UavDetectionError as error:

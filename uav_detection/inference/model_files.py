@@ -36,6 +36,16 @@ class ModelInfo:
     training_data: str
     training_steps: int
 
+    @property
+    def has_graphs(self) -> bool:
+        """False for a Cascade R-CNN head, whose shapes depend on the image: it needs PyTorch."""
+        return bool(self.network["head"]["type"] != "cascade_rcnn")
+
+    @property
+    def overlap_limit(self) -> float:
+        """The IoU above which the weaker of two boxes is suppressed. 0.5 is Cascade R-CNN's."""
+        return 0.55 if self.has_graphs else 0.5
+
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
 
@@ -96,12 +106,20 @@ class Model:
         return path
 
 
+def _shipped_models() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(shipped_folder("models").glob(f"*{WEIGHTS}"))}
+
+
+def names_model(name_or_path: str) -> bool:
+    return name_or_path.endswith(_SUFFIXES) or name_or_path in _shipped_models()
+
+
 def find_model(name_or_path: str | os.PathLike[str]) -> Model:
     """A shipped model by name, or any one of a model's files."""
     name = os.fspath(name_or_path)
     path = Path(name).expanduser()
     if not name.endswith(_SUFFIXES):
-        shipped = {file.stem: file for file in shipped_folder("models").glob(f"*{WEIGHTS}")}
+        shipped = _shipped_models()
         if name not in shipped:
             raise UavDetectionError(
                 f"'{name}' is neither a shipped model nor a .safetensors or .onnx file. "

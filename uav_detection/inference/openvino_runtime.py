@@ -47,8 +47,11 @@ class OpenVinoRuntime(Runtime):
         core = openvino.Core()
         trunk, head = _split(openvino, core.read_model(model.file(GRAPH).read_bytes()))
         latency = {"PERFORMANCE_HINT": "LATENCY"}
-        trunk = core.compile_model(trunk, "CPU", latency)
-        head = core.compile_model(head, "CPU", {**latency, "INFERENCE_PRECISION_HINT": "f32"})
+        exact = {**latency, "INFERENCE_PRECISION_HINT": "f32"}
+        # Deformable sampling holds positions too, which bf16 would move by half a cell.
+        deformable = any(node.get_type_name() == "GridSample" for node in trunk.get_ops())
+        trunk = core.compile_model(trunk, "CPU", exact if deformable else latency)
+        head = core.compile_model(head, "CPU", exact)
         self._trunk, self._head = trunk.create_infer_request(), head.create_infer_request()
         self._head.set_input_tensor(self._trunk.get_output_tensor())
         self.canvas = self._trunk.get_input_tensor().data[0]

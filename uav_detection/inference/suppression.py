@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-OVERLAP_LIMIT = 0.55
-
 
 def suppress(
-    xyxy: NDArray[np.float32], scores: NDArray[np.float32], eligible: NDArray[np.bool_], limit: int
+    xyxy: NDArray[np.float32],
+    scores: NDArray[np.float32],
+    eligible: NDArray[np.bool_],
+    limit: int,
+    overlap_limit: float,
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Non-maximum suppression in each class, among the eligible entries of `scores` (k, classes).
 
@@ -21,7 +23,7 @@ def suppress(
     for class_id in np.flatnonzero(eligible.any(axis=0)):
         rows = np.flatnonzero(eligible[:, class_id])
         survivors = cv2.dnn.NMSBoxes(
-            xywh[rows].tolist(), scores[rows, class_id].tolist(), 0.0, OVERLAP_LIMIT
+            xywh[rows].tolist(), scores[rows, class_id].tolist(), 0.0, overlap_limit
         )
         kept[rows[np.asarray(survivors, np.int64).ravel()], class_id] = True
     rows, class_ids = np.nonzero(kept)

@@ -24,20 +24,21 @@ def trt_logger(trt: Any) -> Any:
     return trt.Logger(trt.Logger.WARNING)
 
 
-def head_arithmetic(trt: Any, network: Any) -> list[Any]:
-    """The FP32 layers that follow the trunk, less those that take no precision constraint."""
+def position_arithmetic(trt: Any, network: Any) -> list[Any]:
+    """The FP32 layers of the head and of deformable sampling that take a precision constraint."""
 
     def outputs(layer: Any) -> list[Any]:
         return [layer.get_output(index) for index in range(layer.num_outputs)]
 
-    layers = (network.get_layer(index) for index in range(network.num_layers))
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    sampling = [layer for layer in layers if "/deformable_sampling/" in layer.name]
     from_features = itertools.dropwhile(
         lambda layer: all(output.name != FEATURES_NAME for output in outputs(layer)), layers
     )
     exempt = (trt.LayerType.CAST, trt.LayerType.IDENTITY, trt.LayerType.TOPK)
     return [
         layer
-        for layer in from_features
+        for layer in (*sampling, *from_features)
         if layer.type not in exempt
         and all(output.dtype == trt.float32 for output in outputs(layer))
     ]
@@ -60,7 +61,7 @@ def prepare_build(trt: Any, graph: bytes) -> tuple[Any, Any, Any, Any]:
         # The flag frees every layer to use FP16, which steps by a whole pixel above 1024.
         config.set_flag(trt.BuilderFlag.FP16)
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
-        for layer in head_arithmetic(trt, network):
+        for layer in position_arithmetic(trt, network):
             layer.precision = trt.float32
             for index in range(layer.num_outputs):
                 layer.set_output_type(index, trt.float32)

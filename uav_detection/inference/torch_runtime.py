@@ -65,4 +65,7 @@ def start_on_cpu(model: Model) -> Runtime:
 def start_on_cuda(model: Model) -> Runtime:
     if not torch.cuda.is_available():
         raise BackendAbsentError(f"PyTorch {torch.__version__} finds no CUDA device.")
-    return TorchCudaRuntime(load_network(model.file(WEIGHTS), model.info), model.info)
+    network = load_network(model.file(WEIGHTS), model.info)
+    if not model.info.has_graphs:  # a CUDA graph needs fixed shapes too
+        return TorchRuntime(network.cuda(), model.info)
+    return TorchCudaRuntime(network, model.info)

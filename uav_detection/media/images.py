@@ -10,18 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uav_detection.errors import UavDetectionError
+from uav_detection.files import atomic_path
 
 Frame = NDArray[np.uint8]  # BGR, (height, width, 3)
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
 
-def list_images(folder: Path) -> list[Path]:
+def list_images(folder: Path, nested: bool = False) -> list[Path]:
     """A folder's images by name, without hidden files such as macOS's `._` companions."""
     images = sorted(
         path
-        for path in folder.iterdir()
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+        for path in (folder.rglob("*") if nested else folder.iterdir())
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
     if not images:
         raise UavDetectionError(f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
@@ -37,6 +39,13 @@ def _is_cut_off_jpeg(encoded: bytes) -> bool:
     while b"\xff\xe0" <= encoded[place : place + 2] <= b"\xff\xef":
         place += 2 + int.from_bytes(encoded[place + 2 : place + 4], "big")
     return encoded.find(b"\xff\xd9", place) < 0
+
+
+def write_image(path: Path, frame: Frame) -> None:
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
+        raise UavDetectionError(f"Cannot write {path}. Use {', '.join(IMAGE_SUFFIXES)}.")
+    with atomic_path(path, durable=False) as temporary:
+        temporary.write_bytes(cv2.imencode(path.suffix, frame)[1].data)
 
 
 def read_image(path: Path) -> Frame:

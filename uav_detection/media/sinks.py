@@ -8,13 +8,11 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, TextIO
 
-import cv2
-
 from uav_detection.datasets import visdrone
 from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError
 from uav_detection.media.drawing import draw_detections
-from uav_detection.media.images import IMAGE_SUFFIXES
+from uav_detection.media.images import IMAGE_SUFFIXES, write_image
 from uav_detection.media.sources import Source, SourceFrame
 from uav_detection.media.video import VIDEO_SUFFIXES, WRITABLE_SUFFIXES, VideoWriter
 
@@ -132,9 +130,7 @@ class PictureSink(Sink):
         return self._target if self._is_file else self._target / f"{stem}.jpg"
 
     def write(self, frame: SourceFrame, found: Detections) -> None:
-        path = self._path(frame.stem)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(cv2.imencode(path.suffix, draw_detections(frame.pixels, found))[1].data)
+        write_image(self._path(frame.stem), draw_detections(frame.pixels, found))
 
 
 class VideoSink(Sink):

@@ -9,16 +9,11 @@ from torch import Tensor
 
 from uav_detection.nets.boxes import centres_and_sizes, iou
 from uav_detection.nets.dense_cascade_head import DenseCascadeHead
+from uav_detection.nets.targets import Targets
 
 _REACH = 2  # candidates lie within this many cells of an object's centre
 _CELLS_PER_OBJECT = 6
 _SCORE_POWER, _IOU_POWER = 0.5, 4.0
-
-
-class Targets(NamedTuple):
-    xyxy: Tensor  # (batch, objects, 4), padded
-    class_ids: Tensor  # (batch, objects), -1 for padding
-    ignored: Tensor  # (batch, height, width), true where there is neither object nor background
 
 
 class Assignment(NamedTuple):

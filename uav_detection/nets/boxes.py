@@ -5,6 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from uav_detection.nets.layers import sides
+
 _MAX_LOG_SCALE = 6.0  # keeps exp() finite while a network is untrained
 
 
@@ -20,8 +22,23 @@ def apply_deltas(centres: Tensor, sizes: Tensor | float, deltas: Tensor) -> Tens
     return torch.cat([centres - half, centres + half], dim=-1)
 
 
-def _area(sides: Tensor) -> Tensor:
-    return sides[..., 0] * sides[..., 1]
+def deltas_between(start: Tensor, goal: Tensor) -> Tensor:
+    """The deltas with which `apply_deltas` takes one box to another."""
+    (centres, sizes), (goal_centres, goal_sizes) = map(centres_and_sizes, (start, goal))
+    sizes, goal_sizes = sizes.clamp(min=1e-3), goal_sizes.clamp(min=1e-3)  # padding has no size
+    return torch.cat([(goal_centres - centres) / sizes, (goal_sizes / sizes).log()], dim=-1)
+
+
+def take_rows(rows: Tensor, indices: Tensor) -> Tensor:
+    """(batch, n, width) at (batch, k) gives (batch, k, width)."""
+    batch, count, width = sides(rows)
+    starts = torch.arange(batch, device=rows.device)[:, None] * count
+    taken = rows.reshape(-1, width).index_select(0, (indices + starts).reshape(-1))
+    return taken.reshape(batch, -1, width)
+
+
+def _area(sizes: Tensor) -> Tensor:
+    return sizes[..., 0] * sizes[..., 1]
 
 
 def _intersection_and_union(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -26,11 +26,12 @@ class Settings(BaseModel):
 
 
 class StageConfig(Settings):
-    """A stride-2 convolution, then plain blocks, then Faster Ghost bottlenecks."""
+    """A stride-2 step, then plain blocks, partial blocks and Faster Ghost bottlenecks."""
 
     width: Annotated[int, Field(ge=4)]
     plain_blocks: NonNegativeInt = 0
     partial_blocks: NonNegativeInt = 0
+    ghost_blocks: NonNegativeInt = 0
 
 
 class FasterGhostNetConfig(Settings):
@@ -39,11 +40,36 @@ class FasterGhostNetConfig(Settings):
     stages: tuple[StageConfig, StageConfig, StageConfig, StageConfig]  # strides 4, 8, 16, 32
     partial_share: Annotated[float, Field(ge=0.25, lt=1)] = 0.25
     expansion: PositiveInt = 2
+    downsampling: Literal["plain", "ghost"] = "plain"
+
+
+class ResNetConfig(Settings):
+    type: Literal["resnet"]
+    depth: Literal[18, 34, 50, 101] = 50
+    width: PositiveInt = 64  # of the first stage, before a bottleneck's expansion
+    pretrained: str | None = None  # a Hugging Face repository, or a .safetensors file
+
+
+class MspConfig(Settings):
+    stages: tuple[Literal[1, 2, 3, 4], ...] = (2, 3, 4)
+    deformable: bool = True
+    masks: bool = True
+
+
+class FPNConfig(Settings):
+    """With both of its branches, this is E-LFPN."""
+
+    type: Literal["fpn"]
+    width: PositiveInt
+    enhancement: bool = False
+    location: bool = False
+    norm: bool = False
 
 
 class CascadeFusionFPNConfig(Settings):
     type: Literal["cascade_fusion_fpn"]
     width: PositiveInt
+    fusion: Literal["weights", "sum", "concatenation"] = "weights"
 
 
 class DenseCascadeHeadConfig(Settings):
@@ -52,9 +78,23 @@ class DenseCascadeHeadConfig(Settings):
     stage_ious: tuple[Fraction, ...] = (0.5,)  # one refinement stage for each
     stage_width: PositiveInt = 128
     stage_points: PositiveInt = 3  # a stage samples each box on a square grid of this side
+    loss: Literal["focal", "varifocal"] = "varifocal"
+    category_aware: bool = False
+
+
+class CascadeRCNNHeadConfig(Settings):
+    type: Literal["cascade_rcnn"]
+    top_k: PositiveInt = 1000  # proposals. Training takes twice as many.
+    stage_ious: Annotated[tuple[Fraction, ...], Field(min_length=1)] = (0.5, 0.6, 0.7)
+    stage_width: PositiveInt = 1024
+    samples: Annotated[int, Field(ge=4)] = 512  # for each image and stage
+    anchor_size: PositiveInt = 16  # at stride 4. It doubles with each level.
+    loss: Literal["cross_entropy", "focal", "varifocal"] = "cross_entropy"
+    category_aware: bool = False
 
 
 class NetworkConfig(Settings):
-    backbone: FasterGhostNetConfig
-    neck: CascadeFusionFPNConfig
-    head: DenseCascadeHeadConfig
+    backbone: Annotated[FasterGhostNetConfig | ResNetConfig, Field(discriminator="type")]
+    msp: MspConfig | None = None
+    neck: Annotated[CascadeFusionFPNConfig | FPNConfig, Field(discriminator="type")]
+    head: Annotated[DenseCascadeHeadConfig | CascadeRCNNHeadConfig, Field(discriminator="type")]

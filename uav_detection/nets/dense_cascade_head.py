@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from uav_detection.nets.boxes import apply_deltas, centres_and_sizes
+from uav_detection.nets.boxes import apply_deltas, centres_and_sizes, take_rows
 from uav_detection.nets.config import DenseCascadeHeadConfig
+from uav_detection.nets.layers import Pyramid, sides
+from uav_detection.nets.losses import PRIOR_LOGIT
 
 SUBCELLS = 2  # each feature predicts 2x2 cells, so that close neighbours get cells of their own
-_PRIOR_SCORE = 0.01
 _PRIOR_SIZE = 16.0  # pixels
 _OFF_PEAK_PENALTY = 2.0  # logits
 _CONTEXT = 1.5  # a stage samples a region this many times the box
@@ -23,19 +24,6 @@ _STAGE_STEP = 0.2  # stages make small corrections
 class Predictions(NamedTuple):
     xyxy: Tensor  # (batch, boxes, 4), input pixels
     logits: Tensor  # (batch, boxes, classes)
-
-
-def _sides(tensor: Tensor) -> list[int]:
-    """The shape as plain numbers, which an exported graph holds as constants."""
-    return [int(side) for side in tensor.shape]
-
-
-def take_rows(rows: Tensor, indices: Tensor) -> Tensor:
-    """(batch, n, width) at (batch, k) gives (batch, k, width)."""
-    batch, count, width = _sides(rows)
-    starts = torch.arange(batch, device=rows.device)[:, None] * count
-    taken = rows.reshape(-1, width).index_select(0, (indices + starts).reshape(-1))
-    return taken.reshape(batch, -1, width)
 
 
 class RefinementStage(nn.Module):
@@ -58,13 +46,13 @@ class RefinementStage(nn.Module):
     def forward(self, features: Tensor, stride: int, previous: Predictions) -> Predictions:
         centres, sizes = centres_and_sizes(previous.xyxy.detach())
         points = centres[:, :, None] + sizes[:, :, None] * self.grid  # (batch, k, points, 2)
-        height, width = _sides(features)[2:]
+        height, width = sides(features)[2:]
         unit = torch.stack([points[..., 0] / width, points[..., 1] / height], dim=-1)
         sampled = functional.grid_sample(
             features, unit * (2 / stride) - 1, align_corners=False
         )  # (batch, channels, k, points)
         log_sizes = (sizes.clamp(min=1) / _PRIOR_SIZE).log()
-        hidden = self.embed(sampled.transpose(1, 2).reshape(*_sides(sizes)[:2], -1))
+        hidden = self.embed(sampled.transpose(1, 2).reshape(*sides(sizes)[:2], -1))
         hidden = (hidden + self.embed_size(log_sizes)).relu()
         change = self.output(hidden + self.hidden(hidden).relu())
         return Predictions(
@@ -74,25 +62,25 @@ class RefinementStage(nn.Module):
 
 
 class DenseCascadeHead(nn.Module):
-    def __init__(
-        self, config: DenseCascadeHeadConfig, inputs: int, stride: int, classes: int
-    ) -> None:
+    level = 3
+    stride = 2**level
+    cell_size = stride // SUBCELLS
+
+    def __init__(self, config: DenseCascadeHeadConfig, inputs: int, classes: int) -> None:
         super().__init__()
         self.config = config
-        self.stride = stride
-        self.cell_size = stride // SUBCELLS
         self.output = nn.Conv2d(inputs, SUBCELLS**2 * (4 + classes), 1)
         self.stages = nn.ModuleList(
             RefinementStage(inputs, classes, config) for _ in config.stage_ious
         )
-        size_bias = math.log(_PRIOR_SIZE / stride)
-        bias = [0, 0, size_bias, size_bias] + [-math.log(1 / _PRIOR_SCORE - 1)] * classes
+        size_bias = math.log(_PRIOR_SIZE / self.stride)
+        bias = [0, 0, size_bias, size_bias] + [PRIOR_LOGIT] * classes
         self.output.bias = nn.Parameter(torch.tensor(bias).repeat(SUBCELLS**2))
         nn.init.normal_(self.output.weight, std=0.01)
 
     def cells(self, features: Tensor) -> Tensor:
         """(batch, rows, columns, 4 + classes): every cell's box deltas and class logits."""
-        batch, _, height, width = _sides(features)
+        batch, _, height, width = sides(features)
         cells: Tensor = self.output(features).permute(0, 2, 3, 1)
         cells = cells.reshape(batch, height, width, SUBCELLS, -1).transpose(2, 3)
         return cells.reshape(batch, height * SUBCELLS, width * SUBCELLS, -1)
@@ -105,18 +93,19 @@ class DenseCascadeHead(nn.Module):
 
     def decode(self, cells: Tensor, indices: Tensor) -> Predictions:
         """The predictions of the cells at (batch, k) flat indices."""
-        batch, rows, columns, _ = _sides(cells)
+        batch, rows, columns, _ = sides(cells)
         chosen = take_rows(cells.reshape(batch, rows * columns, -1), indices)
         row = torch.div(indices, columns, rounding_mode="trunc")
         place = torch.stack([indices - row * columns, row], dim=-1).float()
         centres = (place + 0.5) * self.cell_size
         return Predictions(apply_deltas(centres, self.stride, chosen[..., :4]), chosen[..., 4:])
 
-    def forward(self, features: Tensor) -> Predictions:
+    def forward(self, pyramid: Pyramid) -> tuple[Tensor, Tensor]:
+        features = pyramid[self.level]
         cells = self.cells(features)
         priorities = self.priorities(cells)
-        count = min(self.config.top_k, _sides(priorities)[1])
+        count = min(self.config.top_k, sides(priorities)[1])
         predictions = self.decode(cells, priorities.topk(count).indices)
         for stage in self.stages:
             predictions = stage(features, self.stride, predictions)
-        return predictions
+        return predictions.xyxy, predictions.logits.sigmoid()

@@ -7,13 +7,18 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from uav_detection.nets.assignment import Targets
 from uav_detection.nets.cascade_fusion_fpn import CascadeFusionFPN
+from uav_detection.nets.cascade_rcnn_head import CascadeRCNNHead
 from uav_detection.nets.config import NetworkConfig
 from uav_detection.nets.dense_cascade_head import DenseCascadeHead
+from uav_detection.nets.dense_losses import dense_losses
 from uav_detection.nets.faster_ghostnet import FasterGhostNet
-from uav_detection.nets.layers import ConvNorm
-from uav_detection.nets.losses import Losses, head_losses
+from uav_detection.nets.fpn import FPN
+from uav_detection.nets.layers import ConvNorm, Pyramid
+from uav_detection.nets.losses import Losses
+from uav_detection.nets.msp import insert_msp
+from uav_detection.nets.resnet import ResNet
+from uav_detection.nets.targets import Targets
 
 
 class Network(nn.Module):
@@ -21,26 +26,43 @@ class Network(nn.Module):
 
     def __init__(self, config: NetworkConfig, classes: int) -> None:
         super().__init__()
-        self.backbone = FasterGhostNet(config.backbone)
-        self.neck = CascadeFusionFPN(config.neck, self.backbone.widths)
-        self.head = DenseCascadeHead(config.head, self.neck.width, self.neck.stride, classes)
+        self.config = config
+        backbone, neck, head = config.backbone, config.neck, config.head
+        self.backbone = ResNet(backbone) if backbone.type == "resnet" else FasterGhostNet(backbone)
+        if config.msp:
+            for number in sorted(set(config.msp.stages)):
+                insert_msp(self.backbone.stages[number - 1], config.msp)
+        widths, merged = self.backbone.widths, head.type == "dense_cascade"
+        self.neck = (
+            FPN(neck, widths, merged)
+            if neck.type == "fpn"
+            else CascadeFusionFPN(neck, widths, merged)
+        )
+        self.head = (
+            DenseCascadeHead(head, neck.width, classes)
+            if head.type == "dense_cascade"
+            else CascadeRCNNHead(head, neck.width, classes)
+        )
 
-    def features(self, images: Tensor) -> Tensor:
-        """The trunk: backbone and neck. Only it may run in reduced precision."""
+    def levels(self, images: Tensor) -> Pyramid:
+        """The backbone's maps."""
         # TensorRT can do nothing with uint8 but cast it, so the cast comes first.
-        pixels = images.to(next(self.backbone.parameters()).dtype).permute(0, 3, 1, 2)
-        features: Tensor = self.neck(self.backbone(pixels))
-        return features.float()
+        return self.backbone(images.to(next(self.backbone.parameters()).dtype).permute(0, 3, 1, 2))
+
+    def features(self, images: Tensor) -> Pyramid:
+        """The trunk: backbone and neck. Only it may run in reduced precision."""
+        return {level: maps.float() for level, maps in self.neck(self.levels(images)).items()}
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes (batch, k, 4) in input pixels, and their scores (batch, k, classes)."""
-        xyxy, logits = self.head(self.features(images))
-        return xyxy, logits.sigmoid()
+        return self.head(self.features(images))
 
     def loss(self, images: Tensor, targets: Targets) -> Losses:
-        features = self.features(images)
-        with torch.autocast(features.device.type, enabled=False):
-            return head_losses(self.head, features, targets)
+        pyramid = self.features(images)
+        with torch.autocast(images.device.type, enabled=False):
+            if isinstance(self.head, DenseCascadeHead):
+                return dense_losses(self.head, pyramid[self.head.level], targets)
+            return self.head.loss(pyramid, targets)
 
     def for_inference(self, dtype: torch.dtype = torch.float32) -> Network:
         """A copy with its batch norms folded and its trunk in `dtype`."""

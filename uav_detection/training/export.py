@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 import torch
 
+from uav_detection.errors import UavDetectionError
 from uav_detection.files import atomic_path
 from uav_detection.inference.model_files import (
     FEATURES_NAME,
@@ -59,6 +60,8 @@ def to_onnx(network: Network, info: ModelInfo, dtype: torch.dtype) -> onnx.Model
 
 def export(model: Model) -> list[Path]:
     """Write the FP32 and FP16 graphs beside the model's weights."""
+    if not model.info.has_graphs:
+        raise UavDetectionError(f"{model.name} has a Cascade R-CNN head, which only PyTorch runs.")
     network = load_network(model.file(WEIGHTS), model.info)
     paths = []
     for suffix, dtype in ((GRAPH, torch.float32), (FP16_GRAPH, torch.float16)):

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, TypeVar
 
-import yaml
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.files import shipped_folder
+from uav_detection.inference.model_files import Model
 from uav_detection.nets.config import Fraction, NetworkConfig, Settings
+from uav_detection.yaml_files import read_yaml
 
 Side = Annotated[int, Field(ge=64, le=8192, multiple_of=32)]
-_MAX_RECIPE_BYTES = 2**20
+SomeSettings = TypeVar("SomeSettings", bound=Settings)
+_BUDGETS = ("minutes", "epochs", "steps")
+_DEFAULT_MINUTES = 120.0
 
 
 class MosaicConfig(Settings):
@@ -24,17 +35,54 @@ class MosaicConfig(Settings):
     whole_share: Fraction = 0.18  # of the mosaics, made of one tile that is cut anywhere
 
 
+class ConditionsConfig(Settings):
+    """The share of training pictures that gets each simulated condition."""
+
+    night: Fraction = 0.03
+    fog: Fraction = 0.03
+    motion_blur: Fraction = 0.03
+
+
+class SgdConfig(Settings):
+    rate: PositiveFloat = 0.005
+    momentum: Annotated[float, Field(gt=0, lt=1)] = 0.9
+    weight_decay: NonNegativeFloat = 0.0001
+    drops: tuple[Fraction, ...] = (16 / 24, 22 / 24)  # shares of the budget. Each divides by 10.
+
+
 class TrainingConfig(Settings):
-    minutes: PositiveFloat = 120
-    batch_size: PositiveInt = 8
+    start_from: str | None = None  # a model whose weights are taken wherever they fit
+    minutes: PositiveFloat | None = None
+    epochs: PositiveInt | None = None
+    steps: PositiveInt | None = None
+    batch_size: PositiveInt = 8  # over all processes
+    optimiser: Literal["muon", "sgd"] = "muon"
     muon_rate: PositiveFloat = 0.01
     adam_rate: PositiveFloat = 0.003
     weight_decay: NonNegativeFloat = 0.03
     decay_share: Annotated[float, Field(gt=0, le=1)] = 0.6  # the rates fall over this last share
+    sgd: SgdConfig = SgdConfig()
+    warm_up_steps: PositiveInt = 100
     held_out_share: Annotated[float, Field(gt=0, le=0.5)] = 0.08
     validate_minutes: PositiveFloat = 20
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    workers: NonNegativeInt | None = None  # processes that prepare batches
+    augmentation: Literal["mosaic", "plain", "crop_and_enlarge", "mix", "cutmix", "cropmix"] = (
+        "mosaic"
+    )
     mosaic: MosaicConfig = MosaicConfig()
+    plain_share: Fraction = 0.25  # of the frames that the other augmentations leave whole
+    conditions: ConditionsConfig = ConditionsConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_budget(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        given = [key for key in _BUDGETS if values.get(key) is not None]
+        if len(given) > 1:
+            raise ValueError(f"give one budget, not {' and '.join(given)}")
+        return values if given else {**values, "minutes": _DEFAULT_MINUTES}
 
 
 class Recipe(Settings):
@@ -43,23 +91,68 @@ class Recipe(Settings):
     network: NetworkConfig
     training: TrainingConfig = TrainingConfig()
 
+    def changed(self, changes: dict[str, Any], source: object = "The recipe") -> Recipe:
+        return checked(Recipe, _merged(self.model_dump(mode="json"), changes), source)
 
-def load_recipe(name_or_path: str) -> Recipe:
-    """A shipped recipe by name, or any YAML file."""
-    shipped = {path.stem: path for path in (shipped_folder("config") / "train").glob("*.yaml")}
-    path = shipped.get(name_or_path, Path(name_or_path))
-    if not path.is_file():
-        raise UavDetectionError(f"No recipe '{name_or_path}'. {suggest(name_or_path, shipped)}")
-    if path.stat().st_size > _MAX_RECIPE_BYTES:
-        raise UavDetectionError(f"{path} is over the limit of 1 MiB for a recipe.")
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A part of another type replaces the base's, as does a budget. All else is merged."""
+    if changes.get("type", base.get("type")) != base.get("type"):
+        return changes
+    merged = dict(base)
+    if any(key in changes for key in _BUDGETS):
+        merged = {key: value for key, value in base.items() if key not in _BUDGETS}
+    for key, value in changes.items():
+        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if nested else value
+    return merged
+
+
+def checked(kind: type[SomeSettings], content: dict[str, Any], source: object) -> SomeSettings:
     try:
-        return Recipe.model_validate(yaml.safe_load(path.read_bytes()))
-    except yaml.YAMLError as error:
-        raise UavDetectionError(f"{path} is not valid YAML: {error}") from error
+        return kind.model_validate(content)
     except ValidationError as error:
-        problems = [
-            f"{'.'.join(map(str, problem['loc'])) or 'top level'}: "
-            + problem["msg"].removeprefix("Value error, ")
-            for problem in error.errors()
-        ]
-        raise UavDetectionError(f"{path}: {'; '.join(problems)}") from error
+        problems = []
+        for problem in error.errors():
+            keys = list(problem["loc"])
+            if keys[:1] == ["network"] and keys[1:2] != ["msp"]:
+                del keys[2:3]  # pydantic puts the part's type here, which is no key
+            place = ".".join(map(str, keys)) or "top level"
+            problems.append(f"{place}: {problem['msg'].removeprefix('Value error, ')}")
+        raise UavDetectionError(f"{source}: {'; '.join(problems)}") from error
+
+
+def find_config(kind: str, name_or_path: str, folder: Path = Path()) -> Path:
+    """A file shipped in `config/<kind>/` by its name, or any file from `folder`."""
+    shipped = {path.stem: path for path in sorted((shipped_folder("config") / kind).glob("*.yaml"))}
+    path = shipped.get(name_or_path, folder / name_or_path)
+    if not path.is_file():
+        raise UavDetectionError(
+            f"'{name_or_path}' is no shipped name and no file. {suggest(name_or_path, shipped)}"
+        )
+    return path
+
+
+def _content(name_or_path: str, folder: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    path = find_config("train", name_or_path, folder).resolve()
+    if path in children:
+        raise UavDetectionError(f"{path} is its own base.")
+    content = read_yaml(path)
+    if "base" not in content:
+        return content
+    return _merged(_content(str(content.pop("base")), path.parent, (*children, path)), content)
+
+
+def load_recipe(name_or_path: str, folder: Path = Path()) -> Recipe:
+    """A shipped recipe by name, or any YAML file."""
+    return checked(Recipe, _content(name_or_path, folder), name_or_path)
+
+
+def fine_tuning_recipe(model: Model, name_or_path: str = "fine_tune") -> Recipe:
+    """A recipe that starts from a model, and takes its network unless the file names one."""
+    info, content = model.info, _content(name_or_path, Path())
+    base = {"input_width": info.input_width, "input_height": info.input_height}
+    content = {**base, "network": info.network, **content}
+    return checked(
+        Recipe, _merged(content, {"training": {"start_from": str(model.path)}}), name_or_path
+    )

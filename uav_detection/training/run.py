@@ -1,161 +1,202 @@
-"""A training run: steps until the time budget is spent, with validation and checkpoints."""
+"""A training run: steps until the budget is spent, with validation and checkpoints."""
 
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import itertools
-import json
 import logging
+import math
 import os
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import torch
 from tqdm import tqdm
 
-from uav_detection.datasets.labelled import Dataset
+from uav_detection.datasets.finding import read_for_training
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.coco import SCORE_FLOOR, detect_all, score
 from uav_detection.inference.model_files import ModelInfo, find_model
 from uav_detection.inference.torch_runtime import TorchRuntime
+from uav_detection.nets.network import Network
 from uav_detection.nets.weights import save_network
+from uav_detection.training.augmentation.batches import Batch, Batches
+from uav_detection.training.augmentation.image_cache import check_images
 from uav_detection.training.export import export
-from uav_detection.training.image_cache import cache_images
-from uav_detection.training.mosaics import Batch, Mosaics
+from uav_detection.training.folder import BEST, CHECKPOINT, LAST, check_unused, digest_of, locked
+from uav_detection.training.processes import Processes
 from uav_detection.training.recipe import Recipe
+from uav_detection.training.records import Records
+from uav_detection.training.starting import initialise
 from uav_detection.training.state import TrainingState, read_run_description
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT, BEST, HISTORY = "checkpoint.safetensors", "best.safetensors", "history.jsonl"
-_HISTORY_VERSION = 1
 _CHECKPOINT_SECONDS = 60
-
-
-def stored_recipe(folder: Path) -> Recipe:
-    if not (folder / CHECKPOINT).is_file():
-        raise UavDetectionError(f"{folder} has no {CHECKPOINT} to resume from.")
-    return Recipe.model_validate(read_run_description(folder / CHECKPOINT)["recipe"])
-
-
-def _digest(dataset: Dataset) -> str:
-    """Tells data sets apart by their names and labels, wherever they are stored."""
-    digest = hashlib.sha256(repr(dataset.classes).encode())
-    for image in dataset.images:
-        digest.update(
-            os.fsencode(image.path.stem) + image.xyxy.tobytes() + image.class_ids.tobytes()
-        )
-    return digest.hexdigest()
+_SAVING_SHARE = 0.05  # of the time, at most. A checkpoint of the paper's size takes seconds.
 
 
 class Run:
     def __init__(
-        self, recipe: Recipe, dataset: Dataset, data_name: str, folder: Path, resume: bool = False
+        self, recipe: Recipe, data: Path, folder: Path, processes: Processes, resume: bool = False
     ) -> None:
-        self.folder = folder
-        self.digest = _digest(dataset)
-        if resume and read_run_description(folder / CHECKPOINT)["data_digest"] != self.digest:
-            raise UavDetectionError(f"The run in {folder} was started on other images or labels.")
-        if not resume and folder.exists() and any(folder.iterdir()):
-            raise UavDetectionError(
-                f"{folder} is not empty. Continue it with --resume, or choose another --out."
-            )
-        self.config = recipe.training
-        training, self.held_out = dataset.hold_out(self.config.held_out_share)
-        if not any(len(image.xyxy) for image in self.held_out.images):
-            raise UavDetectionError("The held-out images have no objects. Raise held_out_share.")
+        self.config, self.folder, self.processes = recipe.training, folder, processes
+        self._resumed = resume
+        if not resume:
+            check_unused(folder)
+        training, validation = read_for_training(data)
+        self.digest = digest_of(training, validation)
+        if validation is None:
+            training, validation = training.hold_out(self.config.held_out_share)
+        self.held_out = validation
+        for name, part in (("training", training), ("validation", validation)):
+            if not part.has_objects:
+                raise UavDetectionError(f"The {name} images of {data} have no labelled objects.")
+
+        torch.manual_seed(self.config.seed)
+        network = Network(recipe.network, len(training.classes))
+        data_name = (data.resolve() if data.is_dir() else data.resolve().parent).name
+        training_data = f"{data_name} ({len(training.images)} images)"
+        if resume:
+            description = read_run_description(folder / CHECKPOINT)
+            if description["data_digest"] != self.digest:
+                raise UavDetectionError(
+                    f"The run in {folder} was started on other images or labels."
+                )
+            training_data = description.get("training_data", training_data)
+        elif earlier := initialise(network, training.classes, self.config.start_from):
+            training_data += f", after {earlier}"
         self.info = ModelInfo(
-            classes=dataset.classes,
+            classes=training.classes,
             input_width=recipe.input_width,
             input_height=recipe.input_height,
             conf=SCORE_FLOOR,
             network=recipe.network.model_dump(mode="json"),
-            training_data=f"{data_name} ({len(training.images)} images)",
+            training_data=training_data,
             training_steps=0,
         )
-        long_side = max(recipe.input_width, recipe.input_height)
-        self.mosaics = Mosaics(cache_images(training.images, long_side), self.config)
-        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.state = TrainingState(recipe, len(dataset.classes), device)
+        check_images(validation.images)
+        self.batches = Batches(training.images, recipe, processes.rank, processes.count)
+        self._last_step = self.config.steps
+        if self.config.epochs:
+            self._last_step = math.ceil(
+                self.config.epochs * len(training.images) / self.batches.size
+            )
+        self.state = TrainingState(recipe, network, processes)
         if resume:
             self.state.load(folder / CHECKPOINT)
+        self._next_save = 0.0
         logger.info(
-            "Training on %d images with %d held out, on %s in %s, from step %d",
-            len(training.images),
-            len(self.held_out.images),
-            device,
-            self.state.dtype,
-            self.state.progress.steps,
+            "Training on %d images with %d held out, in batches of %d, on %s in %s, from step %d",
+            *(len(training.images), len(validation.images), self.batches.size),
+            *(processes.device, self.state.dtype, self.state.progress.steps),
         )
 
-    def _batches(self) -> Iterator[Batch]:
+    @property
+    def budget_spent(self) -> float:
+        if self._last_step:
+            return self.state.progress.steps / self._last_step
+        assert self.config.minutes
+        return self.state.progress.seconds / (self.config.minutes * 60)
+
+    def _batch_stream(self) -> Iterator[Batch]:
+        on_gpu, workers = self.state.device.type == "cuda", self.config.workers
+        if workers is None:  # on a CPU, the cores are better spent on the network
+            cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+            workers = min(16, max(1, cores - 1)) if on_gpu else 0
         steps = itertools.count(self.state.progress.steps)
-        if self.state.device.type == "cpu":  # the cores are better spent on the network
-            return map(self.mosaics.__getitem__, steps)
-        workers = min(16, max(1, len(os.sched_getaffinity(0)) - 1))
         return iter(
             torch.utils.data.DataLoader(
-                self.mosaics, None, sampler=steps, num_workers=workers, pin_memory=True
+                self.batches, None, sampler=steps, num_workers=workers, pin_memory=on_gpu
             )
         )
 
     def _save(self) -> None:
-        self.state.save(self.folder / CHECKPOINT, self.digest)
-        self._saved_seconds = self.state.progress.seconds
+        started = time.perf_counter()
+        self.state.save(self.folder / CHECKPOINT, self.digest, self.info.training_data)
+        pause = max(_CHECKPOINT_SECONDS, (time.perf_counter() - started) / _SAVING_SHARE)
+        self._next_save = self.state.progress.seconds + pause
 
-    def _validate(self, loss: float | None) -> None:
+    def _validate(self, records: Records, loss: float | None) -> None:
+        self._save()  # validation can take minutes, in which the run may be killed
         progress = self.state.progress
         info = dataclasses.replace(self.info, training_steps=progress.steps)
         detector = Detector(TorchRuntime(self.state.average, info))
         scores = score(self.held_out, detect_all(detector, self.held_out))
-        minutes = progress.seconds / 60
         logger.info(
             "%.1f min, step %d: held-out AP %.4f, AP50 %.4f",
-            *(minutes, progress.steps, scores.ap, scores.ap50),
+            *(progress.seconds / 60, progress.steps, scores.ap, scores.ap50),
         )
-        if scores.ap > progress.best_ap:
-            progress.best_ap = scores.ap
-            info = dataclasses.replace(info, conf=scores.best_conf)
-            save_network(self.folder / BEST, self.state.average, info)
-            export(find_model(self.folder / BEST))
+        info = dataclasses.replace(info, conf=scores.best_conf)
+        for name in [LAST, BEST] if scores.ap > progress.best_ap else [LAST]:
+            save_network(self.folder / name, self.state.average, info)
+            if info.has_graphs:
+                export(find_model(self.folder / name))
+        progress.best_ap = max(progress.best_ap, scores.ap)
         progress.validated_seconds = progress.seconds
-        row = {"format_version": _HISTORY_VERSION, "minutes": minutes, "steps": progress.steps}
-        with (self.folder / HISTORY).open("a") as history:
-            print(json.dumps({**row, "loss": loss, **dataclasses.asdict(scores)}), file=history)
+        records.add_validation(progress, loss, scores)
         self._save()
+
+    def _steps(self, stop: threading.Event) -> Iterator[dict[str, float]]:
+        """Take steps while every process wants to, and yield each one's figures."""
+        batches = self._batch_stream()
+        (stopping,) = self.processes.largest(stop.is_set())
+        while self.budget_spent < 1 and not stopping:
+            started = time.perf_counter()
+            figures = self.state.step(next(batches), self.budget_spent)
+            seconds = time.perf_counter() - started
+            # The others' clocks include their wait for the leader's validation.
+            seconds, stopping = self.processes.largest(
+                seconds * self.processes.leads, stop.is_set()
+            )
+            self.state.progress.seconds += seconds
+            yield figures
 
     def train(self, stop: threading.Event) -> bool:
         """Train until `stop` is set or the budget is spent. True if it was spent."""
-        state, progress = self.state, self.state.progress
-        self._save()  # claims the folder, and shows at once if it cannot be written
-        batches = self._batches()
-        validate_seconds = self.config.validate_minutes * 60
-        loss = None
-        budget = self.config.minutes * 60
-        bar = tqdm(
-            desc="Training",
-            total=budget,
-            bar_format="{l_bar}{bar}| {remaining} left{postfix}",
-            initial=progress.seconds,
-            disable=None,
-        )
-        with bar:
-            while state.budget_spent < 1 and not stop.is_set():
-                started = time.perf_counter()
-                latest = sum(part.item() for part in state.step(next(batches)))
-                progress.seconds += time.perf_counter() - started
-                loss = latest if loss is None else loss + 0.01 * (latest - loss)
+        if self.processes.leads:
+            self._lead(stop)
+        else:
+            for _ in self._steps(stop):
+                pass
+        self.processes.largest(0)  # no process leaves before the files are written
+        return self.budget_spent >= 1
+
+    def _lead(self, stop: threading.Event) -> None:
+        progress, loss = self.state.progress, None
+        with ExitStack() as stack:
+            stack.enter_context(locked(self.folder))
+            if not self._resumed:
+                check_unused(self.folder)  # again, now that no other run can start there
+            self._save()  # shows at once if the folder cannot be written
+            records = stack.enter_context(closing(Records(self.folder, progress.steps)))
+            if not progress.steps:
+                records.add_batch(self.batches[0], self.info.classes)
+            bar = tqdm(
+                desc="Training",
+                total=1.0,
+                bar_format="{l_bar}{bar}| {remaining} left{postfix}",
+                initial=min(1.0, self.budget_spent),
+                disable=None,
+            )
+            stack.enter_context(bar)
+            for figures in self._steps(stop):
+                records.add_step(progress.steps, figures)
+                loss = figures["loss"] if loss is None else loss + 0.01 * (figures["loss"] - loss)
                 bar.set_postfix(step=progress.steps, loss=f"{loss:.3f}", refresh=False)
-                bar.update(min(progress.seconds, budget) - bar.n)
-                if progress.seconds - progress.validated_seconds >= validate_seconds:
-                    self._validate(loss)
-                elif progress.seconds - self._saved_seconds >= _CHECKPOINT_SECONDS:
+                bar.update(min(1.0, self.budget_spent) - bar.n)
+                if (
+                    progress.seconds - progress.validated_seconds
+                    >= self.config.validate_minutes * 60
+                ):
+                    self._validate(records, loss)
+                elif progress.seconds >= self._next_save:
                     self._save()
-        self._save()
-        if state.budget_spent >= 1 and progress.validated_seconds < progress.seconds:
-            self._validate(loss)
-        return state.budget_spent >= 1
+            if self.budget_spent >= 1 and progress.validated_seconds < progress.seconds:
+                self._validate(records, loss)
+            else:
+                self._save()

@@ -12,22 +12,22 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
+from torch import nn
 
 from uav_detection.errors import UavDetectionError
-from uav_detection.nets.assignment import Targets
 from uav_detection.nets.losses import Losses
 from uav_detection.nets.network import Network
+from uav_detection.nets.targets import Targets
 from uav_detection.nets.weights import write_tensors
-from uav_detection.training.mosaics import Batch
-from uav_detection.training.muon import Muon
+from uav_detection.training.augmentation.batches import Batch
+from uav_detection.training.optimisers import make_optimisers, rate_factor
+from uav_detection.training.processes import Processes
 from uav_detection.training.recipe import Recipe
 
 CHECKPOINT_VERSION = 1
 _METADATA_KEY = "uav_detection_checkpoint"
-_WARM_UP_STEPS = 100
-_FINAL_RATE = 0.02
 _AVERAGE_STEPS = 1000
-_GRADIENT_LIMIT = 10.0
+_GRADIENT_LIMITS = {"muon": 10.0, "sgd": 35.0}
 
 
 @dataclass
@@ -45,12 +45,6 @@ def autocast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def rate_factor(steps: int, budget_spent: float, decay_share: float) -> float:
-    """Warm up, hold, then fall in a line to the end of the time budget."""
-    decay = max(_FINAL_RATE, min(1.0, (1 - budget_spent) / decay_share))
-    return min(1.0, (steps + 1) / _WARM_UP_STEPS) * decay
-
-
 def read_run_description(checkpoint: Path) -> dict[str, Any]:
     """A checkpoint's recipe, data and progress."""
     try:
@@ -66,68 +60,79 @@ def read_run_description(checkpoint: Path) -> dict[str, Any]:
     return description
 
 
+class _Loss(nn.Module):
+    """DistributedDataParallel shares gradients only for what goes through `forward`."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: torch.Tensor, targets: Targets) -> torch.Tensor:
+        return torch.stack(self.network.loss(images, targets))
+
+
+def _floats(network: Network) -> list[torch.Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+
+
 class TrainingState:
-    def __init__(self, recipe: Recipe, classes: int, device: torch.device) -> None:
-        torch.manual_seed(recipe.training.seed)
+    def __init__(self, recipe: Recipe, network: Network, processes: Processes) -> None:
         self.recipe = recipe
-        self.device = device
-        self.dtype = autocast_dtype(device)
+        self.processes = processes
+        self.device = processes.device
+        self.dtype = autocast_dtype(self.device)
         self.progress = Progress()
-        self.network = Network(recipe.network, classes)
-        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.train()
+        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._loss: nn.Module = _Loss(network)
+        if processes.count > 1:
+            self._loss = nn.parallel.DistributedDataParallel(self._loss)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
-        hidden: list[torch.Tensor] = []
-        others: list[torch.Tensor] = []
-        for name, weight in self.network.named_parameters():
-            is_hidden = weight.ndim > 1 and not name.endswith((".output.weight", "size.weight"))
-            (hidden if is_hidden else others).append(weight)
-        config = recipe.training
-        self.optimisers: dict[str, torch.optim.Optimizer] = {
-            "muon": Muon(hidden, config.muon_rate, config.weight_decay),
-            "adam": torch.optim.Adam(others, config.adam_rate, betas=(0.9, 0.99), fused=True),
-        }
-        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        self._averaged = _floats(self.average), _floats(self.network)
+        self.optimisers = make_optimisers(self.network, recipe.training)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
 
-    @property
-    def budget_spent(self) -> float:
-        return self.progress.seconds / (self.recipe.training.minutes * 60)
-
-    def step(self, batch: Batch) -> Losses:
-        config = self.recipe.training
-        factor = rate_factor(self.progress.steps, self.budget_spent, config.decay_share)
+    def step(self, batch: Batch, budget_spent: float) -> dict[str, float]:
+        """Learn from one batch. Returns its losses by name, and the rate's factor."""
+        config, steps = self.recipe.training, self.progress.steps
+        # The heads sample at random, and a resumed run must draw what this one would have.
+        torch.manual_seed(config.seed + steps * self.processes.count + self.processes.rank)
         images = batch[0].to(self.device, non_blocking=True)
         targets = Targets(*(tensor.to(self.device, non_blocking=True) for tensor in batch[1]))
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            losses = self.network.loss(images, targets)
-        total = torch.stack(list(losses)).sum()
-        if not total.isfinite():
-            raise UavDetectionError(
-                f"The loss became {total.item()} at step {self.progress.steps}. The last "
-                "checkpoint is intact. Lower the recipe's rates."
-            )
+            losses = self._loss(images, targets)
         self.network.zero_grad()
-        self.scaler.scale(total).backward()  # type: ignore[no-untyped-call]
+        self.scaler.scale(losses.sum()).backward()  # type: ignore[no-untyped-call]
         for optimiser in self.optimisers.values():
             self.scaler.unscale_(optimiser)
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), _GRADIENT_LIMIT, foreach=True)
-        for name, rate in (("muon", config.muon_rate), ("adam", config.adam_rate)):
-            self.optimisers[name].param_groups[0]["lr"] = rate * factor
-            self.scaler.step(self.optimisers[name])
+        limit = _GRADIENT_LIMITS[config.optimiser]
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), limit, foreach=True)
+        # Under FP16, overflowing gradients are routine, and the scaler skips their step.
+        if not (losses.sum() + (0 if self.scaler.is_enabled() else norm)).isfinite():
+            raise self._diverged("The loss or its gradient")
+        factor = rate_factor(config, steps, budget_spent)
+        for optimiser in self.optimisers.values():
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * factor
+            self.scaler.step(optimiser)
         self.scaler.update()
         self.progress.steps += 1
-        self._update_average()
-        return losses
-
-    def _update_average(self) -> None:
         share = 1 / min(_AVERAGE_STEPS, 1 + self.progress.steps / 30)
-        pairs = zip(
-            self.average.state_dict().values(), self.network.state_dict().values(), strict=True
-        )
-        for average, current in pairs:
-            if average.is_floating_point():
-                average.lerp_(current, share)
+        torch._foreach_lerp_(*self._averaged, share)
+        parts = dict(zip(Losses._fields, losses.tolist(), strict=True))
+        return {"loss": sum(parts.values()), **parts, "rate_factor": factor}
 
-    def save(self, path: Path, data_digest: str) -> None:
+    def _diverged(self, what: str) -> UavDetectionError:
+        return UavDetectionError(
+            f"{what} became NaN or infinite at step {self.progress.steps}. The last good "
+            "checkpoint is intact. Start another run with lower rates."
+        )
+
+    def check_finite(self) -> None:
+        if not all(tensor.isfinite().all() for tensor in _floats(self.network)):
+            raise self._diverged("A weight")
+
+    def save(self, path: Path, data_digest: str, training_data: str) -> None:
+        self.check_finite()
         tensors = {
             **self.network.state_dict(prefix="network/"),
             **self.average.state_dict(prefix="average/"),
@@ -139,12 +144,17 @@ class TrainingState:
             "format_version": CHECKPOINT_VERSION,
             "recipe": self.recipe.model_dump(mode="json"),
             "data_digest": data_digest,
+            "training_data": training_data,
+            "loss_scaler": self.scaler.state_dict(),
             "progress": asdict(self.progress),
         }
         write_tensors(path, tensors, {_METADATA_KEY: json.dumps(description)})
 
     def load(self, path: Path) -> None:
-        self.progress = Progress(**read_run_description(path)["progress"])
+        description = read_run_description(path)
+        self.progress = Progress(**description["progress"])
+        if description.get("loss_scaler"):
+            self.scaler.load_state_dict(description["loss_scaler"])
         groups: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
         for key, tensor in load_file(path).items():
             group, _, name = key.rpartition("/")

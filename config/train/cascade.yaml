@@ -1,0 +1,42 @@
+# The ground-station model. It adds MSP to a model trained with cascade_trunk:
+#   uav-detect train DATA --recipe cascade --model runs/trunk/best.safetensors --out runs/cascade
+# Without --model, it starts from the backbone of fasterdet. docs/recipes.md describes every key.
+input_width: 1920
+input_height: 1088
+
+network:
+  backbone:
+    type: faster_ghostnet
+    stem_width: 16
+    stages:
+      - {width: 32, plain_blocks: 1}
+      - {width: 64, plain_blocks: 1, partial_blocks: 1}
+      - {width: 96, partial_blocks: 5}
+      - {width: 160, partial_blocks: 3}
+  msp:
+    stages: [3, 4]
+  neck:
+    type: fpn
+    width: 80
+    enhancement: true
+    location: true
+    norm: true
+  head:
+    type: dense_cascade
+    top_k: 2000
+    stage_ious: [0.5, 0.6, 0.7]
+    stage_width: 192
+    stage_points: 4
+    category_aware: true
+
+training:
+  start_from: fasterdet
+  minutes: 30
+  batch_size: 8
+  muon_rate: 0.002
+  adam_rate: 0.001
+  decay_share: 1
+  validate_minutes: 60
+  mosaic:
+    size: 320
+    zoom: [0.7, 1.25]

@@ -1,0 +1,12 @@
+# The first part of cascade's training on a CPU, where MSP makes a step half again as slow.
+# Weight locking then adds MSP without losing anything that was learnt here.
+base: cascade
+
+network:
+  msp: null
+
+training:
+  minutes: 80
+  muon_rate: 0.008
+  adam_rate: 0.003
+  decay_share: 0.7

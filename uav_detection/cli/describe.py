@@ -1,0 +1,86 @@
+"""`uav-detect describe`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import logging
+from pathlib import Path
+
+import click
+
+from uav_detection.errors import UavDetectionError, needs_train_extra
+from uav_detection.inference.model_files import WEIGHTS, find_model, names_model
+from uav_detection.media.images import read_image, write_image
+
+logger = logging.getLogger(__name__)
+
+
+@click.command()
+@click.argument("config")
+@click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+@click.option(
+    "--class-count",
+    type=click.IntRange(1, 10_000),
+    default=10,
+    show_default=True,
+    help="How many classes a recipe is counted with. A model has its own.",
+)
+@click.option(
+    "--image",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="An image to draw the feature maps of.",
+)
+@click.option("--draw", type=click.Path(path_type=Path), help="The picture of the feature maps.")
+@click.option("--overwrite", is_flag=True, help="Replace an existing picture.")
+def describe(
+    config: str,
+    as_json: bool,
+    class_count: int,
+    image: Path | None,
+    draw: Path | None,
+    overwrite: bool,
+) -> None:
+    """Count a model's or a recipe's parameters and multiply-adds, by part."""
+    if (image is None) != (draw is None):
+        raise click.UsageError("--image and --draw go together.")
+    if image and draw and draw.exists() and (not overwrite or draw.samefile(image)):
+        raise UavDetectionError(f"{draw} exists. --overwrite replaces it, unless it is the image.")
+    with needs_train_extra():
+        from uav_detection.nets.costs import count_costs
+        from uav_detection.nets.feature_maps import draw_feature_maps
+        from uav_detection.nets.network import Network
+        from uav_detection.nets.weights import load_network
+        from uav_detection.training.recipe import load_recipe
+
+    if names_model(config):
+        model = find_model(config)
+        size, class_count = (
+            (model.info.input_width, model.info.input_height),
+            len(model.info.classes),
+        )
+        network = load_network(model.file(WEIGHTS), model.info)
+    else:
+        recipe = load_recipe(config)
+        size, network = (
+            (recipe.input_width, recipe.input_height),
+            Network(recipe.network, class_count),
+        )
+        if draw:
+            logger.warning("%s is a recipe, so these are the maps of random weights.", config)
+    if image and draw:
+        write_image(draw, draw_feature_maps(network, size, read_image(image)))
+
+    costs = count_costs(network, *size)
+    if as_json:
+        parts = {name: dataclasses.asdict(cost) for name, cost in costs.items()}
+        shape = {"input_width": size[0], "input_height": size[1], "class_count": class_count}
+        click.echo(json.dumps({**parts.pop("total"), **shape, "parts": parts}, indent=2))
+        return
+    click.echo(f"{config}: {size[0]}x{size[1]} pixels, {class_count} classes\n")
+    click.echo(f"{'':<10}{'Trainable':>12}{'Frozen':>10}{'GMAC':>9}")
+    for name, cost in costs.items():
+        click.echo(
+            f"{name:<10}{cost.trainable_parameters:>12,}{cost.frozen_parameters:>10,}"
+            f"{cost.gmac:>9.2f}"
+        )

@@ -1,0 +1,67 @@
+"""Recognising a data set's format and splits from its path."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+from uav_detection.datasets.coco import find_coco
+from uav_detection.datasets.labelled import Dataset, joined
+from uav_detection.datasets.splits import Part, split_named
+from uav_detection.datasets.uavdt import find_uavdt
+from uav_detection.datasets.visdrone import find_visdrone
+from uav_detection.datasets.yolo import find_darknet, find_yolo
+from uav_detection.errors import UavDetectionError
+
+logger = logging.getLogger(__name__)
+
+_LAYOUTS = (
+    "VisDrone-DET (images/ and annotations/*.txt), UAVDT (UAV-benchmark-M/), COCO (a .json file, "
+    "also in annotations/ or train/) or YOLO (data.yaml)"
+)
+
+
+def _find_in_split_folders(folder: Path) -> list[Part]:
+    return [
+        Part(split, part.read)
+        for child in (sorted(folder.iterdir()) if folder.is_dir() else ())
+        if child.is_dir() and (split := split_named(child.name))
+        for part in _find(child)
+    ]
+
+
+def _find(path: Path) -> list[Part]:
+    # VisDrone's own labels go before a converted copy, which has lost the ignored regions.
+    for finder in (
+        find_visdrone,
+        find_yolo,
+        find_uavdt,
+        _find_in_split_folders,
+        find_darknet,
+        find_coco,
+    ):
+        if parts := finder(path):
+            return parts
+    return []
+
+
+def find_parts(path: Path) -> list[Part]:
+    if parts := _find(path):
+        return parts
+    raise UavDetectionError(f"{path} is not a data set that can be read. Expected {_LAYOUTS}.")
+
+
+def read_for_training(path: Path) -> tuple[Dataset, Dataset | None]:
+    """The training images, and the data set's own validation images if it has any."""
+    parts = find_parts(path)
+    training = [part.read() for part in parts if part.split in ("train", None)]
+    if not training:
+        found = ", ".join(sorted({str(part.split) for part in parts}))
+        raise UavDetectionError(f"{path} has no training split. It has: {found}.")
+    dataset = joined(training)
+    validation = [part.read() for part in parts if part.split == "val"]
+    trained_on = {image.path.resolve() for image in dataset.images}
+    if any(image.path.resolve() in trained_on for part in validation for image in part.images):
+        logger.warning("The validation images are also training images, so some are held out.")
+        return dataset, None
+    return dataset, joined(validation).with_classes(dataset.classes) if validation else None

@@ -1,0 +1,124 @@
+"""A run's first weights: ImageNet's, or a trained model's wherever they fit."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+import huggingface_hub
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from uav_detection.errors import UavDetectionError
+from uav_detection.inference.model_files import WEIGHTS, Model, find_model
+from uav_detection.nets.dense_cascade_head import SUBCELLS
+from uav_detection.nets.faster_ghostnet import PartialBlock
+from uav_detection.nets.layers import zeroed
+from uav_detection.nets.network import Network
+from uav_detection.nets.resnet import ResNet
+from uav_detection.nets.weights import load_network
+
+logger = logging.getLogger(__name__)
+
+
+def _fitting(part: nn.Module, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    own = part.state_dict()
+    return {
+        name: each
+        for name, each in tensors.items()
+        if name in own and own[name].shape == each.shape
+    }
+
+
+def load_imagenet(backbone: ResNet, source: str) -> None:
+    """From a `.safetensors` file or a Hugging Face repository. Neither can hold pickled code."""
+    try:
+        local = source.endswith(WEIGHTS)
+        path = source if local else huggingface_hub.hf_hub_download(source, "model.safetensors")
+        tensors = load_file(Path(path).expanduser())
+    except (
+        OSError,
+        ValueError,
+        SafetensorError,
+        huggingface_hub.errors.EntryNotFoundError,
+    ) as error:
+        raise UavDetectionError(
+            f"Cannot load the pretrained weights '{source}': {error}\nWithout a network, set "
+            "network.backbone.pretrained to a copy of the repository's model.safetensors."
+        ) from error
+    tensors = {name: each for name, each in tensors.items() if not name.startswith("fc.")}
+    needed = [
+        name for name, module in backbone.body.named_modules() if isinstance(module, nn.BatchNorm2d)
+    ]
+    if len(_fitting(backbone.body, tensors)) < len(tensors) or any(
+        f"{name}.weight" not in tensors for name in needed
+    ):
+        raise UavDetectionError(f"'{source}' is not a ResNet of the recipe's depth and width.")
+    backbone.body.load_state_dict(tensors, strict=False)  # MSP's own parameters stay at their start
+
+
+def _renumber_outputs(
+    head: nn.Module, tensors: dict[str, Tensor], old: tuple[str, ...], new: tuple[str, ...]
+) -> None:
+    """Give the output layers the new class list. A class keeps what its namesake learnt."""
+    known = {name.casefold(): 4 + number for number, name in enumerate(old)}
+    rows = {4 + n: known[name.casefold()] for n, name in enumerate(new) if name.casefold() in known}
+    rows |= {row: row for row in range(4)}  # the box
+    for name, fresh in head.state_dict().items():
+        if (
+            name in tensors
+            and name.split(".")[-2] == "output"
+            and fresh.shape[1:] == tensors[name].shape[1:]
+        ):
+            copies = 1 if name.startswith("stages.") else SUBCELLS**2
+            source = tensors[name].unflatten(0, (copies, -1))
+            target = fresh.clone().unflatten(0, (copies, -1))
+            target[:, list(rows)] = source[:, list(rows.values())]
+            if source.shape[1] > 4 + len(old) and target.shape[1] > 4 + len(new):
+                target[:, -1] = source[:, -1]  # a softmax's background
+            tensors[name] = target.flatten(0, 1)
+
+
+@torch.no_grad()
+def start_from(network: Network, classes: tuple[str, ...], model: Model) -> None:
+    """Take the model's backbone, and its neck and head too if they are of the same kinds."""
+    source = load_network(model.file(WEIGHTS), model.info)
+    if (
+        source.config.backbone.type != network.config.backbone.type
+        or source.backbone.widths != network.backbone.widths
+    ):
+        raise UavDetectionError(
+            f"The recipe cannot start from {model.name}, whose backbone is a "
+            f"{source.config.backbone.type} of widths {source.backbone.widths}."
+        )
+    for block in network.backbone.modules():
+        if isinstance(block, PartialBlock):
+            zeroed(block.project)  # a block that the model lacks then changes nothing
+    parts = ["backbone"]
+    necks = [
+        (each.neck.type, each.neck.width, each.head.type)
+        for each in (source.config, network.config)
+    ]
+    if necks[0] == necks[1]:
+        parts += ["neck", "head"]
+    for name in parts:
+        part, tensors = network.get_submodule(name), source.get_submodule(name).state_dict()
+        if name == "head":
+            _renumber_outputs(part, tensors, model.info.classes, classes)
+        part.load_state_dict(_fitting(part, tensors), strict=False)
+    logger.info("Starting from the %s of %s", ", ".join(parts), model.name)
+
+
+def initialise(network: Network, classes: tuple[str, ...], model_name: str | None) -> str | None:
+    """Load the first weights, if the recipe names any. Returns what they were trained on."""
+    if model_name:
+        model = find_model(model_name)
+        start_from(network, classes, model)
+        return model.info.training_data
+    backbone = network.config.backbone
+    if isinstance(network.backbone, ResNet) and backbone.type == "resnet" and backbone.pretrained:
+        load_imagenet(network.backbone, backbone.pretrained)
+        return Path(backbone.pretrained).name
+    return None
