@@ -164,8 +164,9 @@ def test_folding_keeps_the_features():
 
 
 @pytest.mark.parametrize("shape", [(2, 16, 90), (1, 90, 16)])
-def test_muon_evens_out_singular_values(shape):
-    matrices = torch.randn(shape, generator=torch.manual_seed(0)) * 1e-4
+@pytest.mark.parametrize("scale", [1e12, 1e-4, 1e-12, 1e-13, 1e-25])
+def test_muon_evens_out_singular_values(shape, scale):
+    matrices = torch.randn(shape, generator=torch.manual_seed(0)) * scale
     values = torch.linalg.svdvals(orthogonalise(matrices))
     assert 0.6 < values.min() < values.max() < 1.3
     assert not orthogonalise(matrices * 0).any()

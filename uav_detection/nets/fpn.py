@@ -39,9 +39,13 @@ class EnhancementBranch(nn.Module):
     def forward(self, pyramid: Pyramid) -> Pyramid:
         mean = _gather(pyramid)
         pooled = rescale(mean, _GATHER_LEVEL, _KEY_LEVEL)
-        keys = self.key(pooled).flatten(2) * sides(mean)[1] ** -0.5
-        attention = (self.query(mean).flatten(2).transpose(1, 2) @ keys).softmax(dim=-1)
-        attended = attention @ self.value(pooled).flatten(2).transpose(1, 2)
+        batch, width, _, _ = sides(mean)
+        queries, keys, values = (
+            maps.reshape(batch, width, -1)
+            for maps in (self.query(mean), self.key(pooled), self.value(pooled))
+        )
+        attention = (queries.transpose(1, 2) @ (keys * width**-0.5)).softmax(dim=-1)
+        attended = attention @ values.transpose(1, 2)
         refined = mean + self.project(attended.transpose(1, 2).reshape(sides(mean)))
         return {
             level: features + rescale(refined, _GATHER_LEVEL, level)

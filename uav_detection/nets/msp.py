@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from uav_detection.nets.config import MspConfig
 from uav_detection.nets.deformable import TAPS, DeformableSampling
-from uav_detection.nets.layers import zeroed
+from uav_detection.nets.layers import sides, zeroed
 
 
 class Branch(nn.Module):
@@ -29,7 +29,9 @@ class Branch(nn.Module):
         taps = self.deformable_sampling(features, steering[:, : 2 * TAPS]).to(steering.dtype)
         if self.config.masks:
             taps = taps * (2 * steering[:, None, 2 * TAPS :].sigmoid()).contiguous()
-        return torch.conv2d(taps.flatten(1, 2), weight.flatten(1)[..., None, None])
+        batch, channels, _, rows, columns = sides(taps)
+        taps = taps.reshape(batch, channels * TAPS, rows, columns)
+        return torch.conv2d(taps, weight.reshape(-1, channels * TAPS, 1, 1))
 
 
 class Msp(nn.Module):

@@ -22,6 +22,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     linear, cubic, quintic = _QUINTIC
+    # A branch that starts with no effect has gradients whose fourth powers would underflow.
+    matrices = matrices / matrices.abs().amax(dim=(1, 2), keepdim=True).clamp(min=1e-30)
     # Iterating on the small Gram matrix touches the wide one only twice.
     gram = matrices @ matrices.mT
     bound = gram.norm(dim=(1, 2), keepdim=True) + 1e-24  # above the largest eigenvalue

@@ -7,6 +7,7 @@ import itertools
 import logging
 import math
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -20,7 +21,8 @@ from uav_detection.datasets.finding import read_for_training
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.coco import SCORE_FLOOR, detect_all, score
-from uav_detection.inference.model_files import ModelInfo, find_model
+from uav_detection.files import atomic_path
+from uav_detection.inference.model_files import ModelInfo, find_model, with_model_suffix
 from uav_detection.inference.torch_runtime import TorchRuntime
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import save_network
@@ -132,11 +134,15 @@ class Run:
             *(progress.seconds / 60, progress.steps, scores.ap, scores.ap50),
         )
         info = dataclasses.replace(info, conf=scores.best_conf)
-        for name in [LAST, BEST] if scores.ap > progress.best_ap else [LAST]:
-            save_network(self.folder / name, self.state.average, info)
-            if info.has_graphs:
-                export(find_model(self.folder / name))
-        progress.best_ap = max(progress.best_ap, scores.ap)
+        last = self.folder / LAST
+        save_network(last, self.state.average, info)
+        graphs = export(find_model(last)) if info.has_graphs else []
+        if scores.ap > progress.best_ap:
+            progress.best_ap = scores.ap
+            for path in (last, *graphs):
+                suffix = path.name.removeprefix(last.stem)
+                with atomic_path(with_model_suffix(self.folder / BEST, suffix)) as temporary:
+                    shutil.copyfile(path, temporary)
         progress.validated_seconds = progress.seconds
         records.add_validation(progress, loss, scores)
         self._save()
