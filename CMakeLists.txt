@@ -17,13 +17,15 @@ list(TRANSFORM subpackages REPLACE "/__init__.py$" "")
 install(FILES ${modules} DESTINATION ${python_dir}/${PROJECT_NAME})
 install(DIRECTORY ${subpackages} DESTINATION ${python_dir}/${PROJECT_NAME} PATTERN "*.pyc" EXCLUDE)
 
-install(PROGRAMS scripts/entry_points/detector_node DESTINATION lib/${PROJECT_NAME})
+foreach(executable detector_node playback with_large_frames)
+  install(PROGRAMS scripts/entry_points/${executable} DESTINATION lib/${PROJECT_NAME})
+endforeach()
 install(PROGRAMS scripts/entry_points/uav-detect DESTINATION bin)
 install(DIRECTORY config launch models DESTINATION share/${PROJECT_NAME} PATTERN "*.pyc" EXCLUDE)
 
 if(BUILD_TESTING)
   find_package(ament_cmake_pytest REQUIRED)
-  ament_add_pytest_test(pytest test TIMEOUT 900)
+  ament_add_pytest_test(pytest test TIMEOUT 1800)
 endif()
 
 ament_export_dependencies(rosidl_default_runtime)

@@ -13,22 +13,27 @@
 
   <depend>std_msgs</depend>
 
+  <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>lifecycle_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
-  <!-- onnx, openvino and safetensors have no rosdep keys, and the key for onnxruntime can
-       replace the system's NumPy. docs/install.md installs those four with pip. -->
+  <!-- onnx, openvino, rosbags and safetensors have no rosdep keys, and the key for onnxruntime can
+       replace the system's NumPy. docs/install.md installs those five with pip. -->
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
 
   <test_depend>ament_cmake_pytest</test_depend>
+  <test_depend>cv_bridge</test_depend> <!-- only to compare pixels with -->
   <test_depend>python3-pytest</test_depend>
 
   <member_of_group>rosidl_interface_packages</member_of_group>

@@ -1,8 +1,15 @@
-# The detector node's parameters. Launch arguments of the same names override them.
+# The detector node's parameters, at their defaults. Copy it, and pass it as params_file.
 /**:
   ros__parameters:
-    model: fasterdet     # a shipped model's name, or a model file's path
-    backend: auto        # or tensorrt, torch-cuda, openvino, onnxruntime, torch-cpu
-    conf: -1.0           # the lowest score to publish; -1 takes the model's own
-    # classes: [car, van]  # all, if left out
+    model: fasterdet          # a shipped model's name, or a model file's path
+    backend: auto             # or tensorrt, torch-cuda, openvino, onnxruntime, torch-cpu
+    conf: -1.0                # the lowest score to publish; -1 takes the model's own
+    # classes: [car, van]     # all, if left out
     max_detections: 500
+    max_rate: 0.0             # frames a second; 0 for no limit
+    preview_rate: 2.0
+    preview_width: 640
+    input_timeout: 3.0        # seconds without a frame before that is an error
+    inference_timeout: 60.0   # seconds on one frame before the node exits
+    reliability: best_effort  # or reliable
+    autostart: true           # false leaves the lifecycle to a manager

@@ -1,64 +1,104 @@
-"""Start the detector node."""
+"""Start the detector node, and play a bag or a video into it if one is given."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
-from launch.substitutions import PathJoinSubstitution
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
-from launch_ros.substitutions import FindPackageShare
 
-# These override the parameter file, but only when given.
-PARAMETERS: dict[str, tuple[Callable[[str], Any], str]] = {
-    "model": (str, "A shipped model's name, or a model file's path"),
-    "backend": (str, "auto, tensorrt, torch-cuda, openvino, onnxruntime or torch-cpu"),
-    "conf": (float, "The lowest score to publish, from 0 to 1"),
-    "classes": (str, "The classes to publish, separated by commas"),
-    "max_detections": (int, "The most objects to publish for a frame"),
+from uav_detection.files import shipped_folder
+from uav_detection.ros.settings import SETTINGS
+from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
+from uav_detection.ros.transport import large_frame_variables
+
+PRESET_TOPICS = {"onboard": IMAGE_TOPIC, "ground_station": f"{IMAGE_TOPIC}/compressed"}
+ARGUMENTS = {
+    "image_topic": f"The camera's Image or CompressedImage topic. {IMAGE_TOPIC} if empty",
+    "detections_topic": f"Where to publish the detections. {DETECTIONS_TOPIC} if empty",
+    "namespace": "The namespace of the node and of its relative topics",
+    "preset": f"Parameters for a place of use: {' or '.join(PRESET_TOPICS)}",
+    "params_file": "A YAML file of the node's parameters. Overrides the preset",
+    "use_sim_time": "true to follow /clock, which a played recording then publishes",
+    "bag": "A bag to play into the node: its folder, or an .mcap or .db3 file",
+    "bag_topic": "The image topic to play, if the bag has several",
+    "video": "A video, or a folder of images, to play into the node",
+    "loop": "true to play the recording again and again",
+    **{name: f"{each.description}. Overrides params_file" for name, each in SETTINGS.items()},
 }
 
 
-def detector(context: LaunchContext) -> list[Node]:
+def given(context: LaunchContext, kinds: dict[str, type]) -> dict[str, ParameterValue]:
+    """Those of the arguments that are set, as parameters of the right types."""
+    parameters = {}
+    for name, kind in kinds.items():
+        if text := context.launch_configurations[name]:
+            try:
+                value = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+            except (KeyError, ValueError):
+                raise RuntimeError(f"{name} cannot be '{text}'. {ARGUMENTS[name]}") from None
+            parameters[name] = ParameterValue(value, value_type=kind)
+    return parameters
+
+
+def parameter_files(preset: str, params_file: str) -> list[Path]:
+    if preset and preset not in PRESET_TOPICS:
+        raise RuntimeError(f"preset cannot be '{preset}'. {ARGUMENTS['preset']}")
+    files = [shipped_folder("config") / f"{preset}.yaml"] if preset else []
+    if params_file:
+        files.append(Path(params_file).expanduser())
+        if not files[-1].is_file():  # launch_ros would only warn, and run with the defaults
+            raise RuntimeError(f"params_file {files[-1]} does not exist")
+    return files
+
+
+def end_launch(event: Any, context: LaunchContext) -> Shutdown | None:
+    if context.is_shutdown:
+        return None
+    if event.returncode:  # raising is what gives `ros2 launch` a failing status
+        raise RuntimeError(f"{event.process_name} stopped with status {event.returncode}")
+    return Shutdown()
+
+
+def nodes(context: LaunchContext) -> list[Node]:
     arguments = context.launch_configurations
-    params_file = Path(arguments["params_file"]).expanduser()
-    if not params_file.is_file():  # launch_ros would only warn, and run with the defaults
-        raise RuntimeError(f"params_file {params_file} does not exist")
-    overrides = {}
-    for name, (kind, description) in PARAMETERS.items():
-        try:
-            if arguments[name]:
-                overrides[name] = ParameterValue(kind(arguments[name]), value_type=kind)
-        except ValueError:
-            raise RuntimeError(f"{name} cannot be '{arguments[name]}'. {description}") from None
-    node = Node(
-        package="uav_detection",
-        executable="detector_node",
-        name="detector",
-        namespace=arguments["namespace"] or None,
-        parameters=[params_file, overrides],
-        remappings=[
-            ("camera/image_raw", arguments["image_topic"]),
-            ("detections", arguments["detections_topic"]),
+    if arguments["bag"] and arguments["video"]:
+        raise RuntimeError("Give bag or video, not both")
+    recording = arguments["bag"] or arguments["video"]
+    image_topic = arguments["image_topic"] or PRESET_TOPICS.get(arguments["preset"], IMAGE_TOPIC)
+    shared = {
+        "package": "uav_detection",
+        "namespace": arguments["namespace"] or None,
+        "remappings": [
+            (IMAGE_TOPIC, image_topic),
+            (DETECTIONS_TOPIC, arguments["detections_topic"] or DETECTIONS_TOPIC),
         ],
-        output="screen",
-    )
-    return [node]
+        "additional_env": large_frame_variables(context.environment),
+        "output": "screen",
+        # In flight, this file may be part of a larger launch, which must outlive the detector.
+        "on_exit": end_launch if recording else None,
+    }
+    kinds = {name: type(each.default) for name, each in SETTINGS.items()}
+    parameters = [
+        *parameter_files(arguments["preset"], arguments["params_file"]),
+        given(context, {**kinds, "use_sim_time": bool}),
+    ]
+    started = [Node(executable="detector_node", name=NODE_NAME, parameters=parameters, **shared)]
+    if recording:
+        settings = {
+            "recording": ParameterValue(recording, value_type=str),
+            **given(context, {"bag_topic": str, "loop": bool, "use_sim_time": bool}),
+        }
+        started.append(
+            Node(executable="playback", name="playback", parameters=[settings], **shared)
+        )
+    return started
 
 
 def generate_launch_description() -> LaunchDescription:
-    defaults = PathJoinSubstitution([FindPackageShare("uav_detection"), "config", "detector.yaml"])
-    arguments = [
-        ("image_topic", "camera/image_raw", "The camera's sensor_msgs/Image topic"),
-        ("detections_topic", "detections", "Where to publish vision_msgs/Detection2DArray"),
-        ("namespace", "", "The namespace of the node and of its relative topics"),
-        ("params_file", defaults, "A YAML file of the node's parameters"),
-        *((name, "", f"{text}. Overrides params_file") for name, (_, text) in PARAMETERS.items()),
-    ]
     declarations = [
-        DeclareLaunchArgument(name, default_value=default, description=description)
-        for name, default, description in arguments
+        DeclareLaunchArgument(name, default_value="", description=description)
+        for name, description in ARGUMENTS.items()
     ]
-    return LaunchDescription([*declarations, OpaqueFunction(function=detector)])
+    return LaunchDescription([*declarations, OpaqueFunction(function=nodes)])

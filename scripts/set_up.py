@@ -26,7 +26,8 @@ FOLDER = ROOT / ".env" / (SYSTEM_ROS or "wheels")
 VENV = FOLDER / "venv"
 
 ROS_WHEELS = """
-    rclpy[fastrtps] sensor-msgs geometry-msgs rosidl-default-generators rosidl-core-generators
+    rclpy[fastrtps] sensor-msgs geometry-msgs diagnostic-msgs lifecycle-msgs rosgraph-msgs
+    rosidl-default-generators rosidl-core-generators
     ament-package ament-cmake ament-cmake-python ament-cmake-pytest ament-cmake-ros
     ament-cmake-gmock ament-cmake-gtest ament-cmake-include-directories python-cmake-module
 """

@@ -48,3 +48,11 @@ def detector():
 @pytest.fixture(scope="session")
 def scene():
     return drawn_scenes(1)[0]
+
+
+@pytest.fixture(scope="module")
+def ros():
+    rclpy = require("rclpy")
+    rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
+    yield
+    rclpy.shutdown()

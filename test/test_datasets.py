@@ -313,6 +313,8 @@ def test_a_bad_coco_annotation_is_reported_with_its_file_and_line(tmp_path, chan
         ({"data.yaml": "train: t.txt\nnames: [a]", "t.txt": "\nb.jpg"}, "t.txt, line 2"),
         ({"data.yaml": "names: [å]".encode("utf-16")}, "not UTF-8"),
         ({"data.yaml": " " * 2**21}, "limit of 1 MiB"),
+        ({"data.yaml": 'train: images\nnames: ["a\\0"]'}, "control character"),
+        ({"M0101/img000001.jpg": None, "M0101/gt/gt_whole.txt": ""}, "gt_whole.txt is empty"),
         ({"M0101/img000001.jpg": None}, "no M0101_gt_whole.txt"),
     ],
 )

@@ -7,7 +7,6 @@ import pytest
 from uav_detection.datasets.labelled import Dataset, LabelledImage
 from uav_detection.datasets.visdrone import read_labels
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.encodings import decode_pixels
 from uav_detection.media.images import read_image
 
 ROWS = ["10,20,30,40,1,4,0,0", "1,2,3,4,0,0,0,0", "5,6,7,8,0,11,0,0", "9,9,0,5,1,1,0,0"]
@@ -83,32 +82,3 @@ def test_an_image_past_the_pixel_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.jpg").write_bytes(jpeg)
     with pytest.raises(UavDetectionError, match="huge.jpg.*limit"):
         read_image(tmp_path / "huge.jpg")
-
-
-@pytest.mark.parametrize(
-    ("encoding", "pixel", "bgr"),
-    [
-        ("bgr8", [1, 2, 3], [1, 2, 3]),
-        ("rgb8", [1, 2, 3], [3, 2, 1]),
-        ("bgra8", [1, 2, 3, 4], [1, 2, 3]),
-        ("rgba8", [1, 2, 3, 4], [3, 2, 1]),
-        ("mono8", [7], [7, 7, 7]),
-    ],
-)
-def test_encodings_with_padded_rows(encoding, pixel, bgr):
-    row = bytes(pixel * 5 + [255])
-    assert decode_pixels(row * 2, encoding, 5, 2, len(row)).tolist() == [[bgr] * 5] * 2
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (("32FC1", 2, 2, 8), "not one of"),
-        (("bgr8", 0, 0, 0), "empty"),
-        (("bgr8", 2, 2, 5), "cannot hold"),
-        (("bgr8", 2, 3, 6), "do not fit"),
-    ],
-)
-def test_broken_frames_name_the_cause(arguments, message):
-    with pytest.raises(UavDetectionError, match=message):
-        decode_pixels(bytes(16), *arguments)

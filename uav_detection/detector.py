@@ -14,7 +14,7 @@ import numpy as np
 from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.inference.backends import start_runtime
-from uav_detection.inference.model_files import find_model
+from uav_detection.inference.model_files import ModelInfo, find_model
 from uav_detection.inference.resizing import letterbox
 from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.suppression import suppress
@@ -27,6 +27,24 @@ class StageTimes(NamedTuple):
     preprocess_ms: float
     inference_ms: float
     postprocess_ms: float
+
+
+def check_settings(
+    info: ModelInfo, conf: float | None, classes: Sequence[str] | str | None, max_detections: int
+) -> list[bool]:
+    """Raises unless a `Detector` can have these settings. Returns which classes it would report."""
+    if conf is not None and not 0 <= conf <= 1:
+        raise UavDetectionError(f"conf must be from 0 to 1, not {conf}.")
+    if max_detections < 1:
+        raise UavDetectionError(f"max_detections must be 1 or more, not {max_detections}.")
+    if isinstance(classes, str):
+        classes = [name.strip() for name in classes.split(",") if name.strip()]
+    for name in classes or ():
+        if name not in info.classes:
+            raise UavDetectionError(
+                f"The model has no class '{name}'. {suggest(str(name), info.classes)}"
+            )
+    return [not classes or name in classes for name in info.classes]
 
 
 class Detector:
@@ -49,32 +67,18 @@ class Detector:
         classes: Sequence[str] | str | None = None,
         max_detections: int = 500,
     ) -> None:
-        if conf is not None and not 0 <= conf <= 1:
-            raise UavDetectionError(f"conf must be from 0 to 1, not {conf}.")
-        if max_detections < 1:
-            raise UavDetectionError(f"max_detections must be 1 or more, not {max_detections}.")
         # The settings are checked first, because building an engine can take minutes.
         source = model if isinstance(model, Runtime) else find_model(model)
         self.classes = source.info.classes
         self.conf = source.info.conf if conf is None else conf
         self.max_detections = max_detections
-        self._wanted = self._class_mask(classes or ())
+        self._wanted = check_settings(source.info, conf, classes, max_detections)
         self._lock = threading.Lock()
         if isinstance(source, Runtime):
             self.runtime = source
         else:
             self.runtime = start_runtime(source, backend)
             logger.info("Running %s on %s", source.name, self.runtime.description)
-
-    def _class_mask(self, names: Sequence[str] | str) -> list[bool]:
-        if isinstance(names, str):
-            names = [name.strip() for name in names.split(",") if name.strip()]
-        for name in names:
-            if name not in self.classes:
-                raise UavDetectionError(
-                    f"The model has no class '{name}'. {suggest(str(name), self.classes)}"
-                )
-        return [not names or name in names for name in self.classes]
 
     def __call__(self, frame: Frame) -> Detections:
         return self.timed(frame)[0]

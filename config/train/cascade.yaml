@@ -31,7 +31,7 @@ network:
 
 training:
   start_from: fasterdet
-  minutes: 30
+  steps: 1500
   batch_size: 8
   muon_rate: 0.002
   adam_rate: 0.001

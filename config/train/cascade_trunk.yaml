@@ -6,7 +6,7 @@ network:
   msp: null
 
 training:
-  minutes: 80
+  steps: 6000
   muon_rate: 0.008
   adam_rate: 0.003
   decay_share: 0.7

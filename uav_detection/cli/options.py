@@ -20,6 +20,7 @@ backend = click.option(
     show_default=True,
     help="The runtime. auto takes the fastest that works.",
 )
+topic = click.option("--topic", help="The image topic to read, if a bag has several.")
 training_data = click.argument("data", type=click.Path(exists=True, path_type=Path))
 run_folder = click.option(
     "--out",

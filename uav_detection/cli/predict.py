@@ -26,6 +26,7 @@ def _result_sink(result_format: str, out: Path | None, source: Source) -> sinks.
 
 @click.command()
 @click.argument("path", metavar="INPUT", type=click.Path(path_type=Path))
+@options.topic
 @options.model
 @options.backend
 @click.option("--conf", type=float, help="The lowest score to report.  [default: the model's]")
@@ -49,6 +50,7 @@ def _result_sink(result_format: str, out: Path | None, source: Source) -> sinks.
 @click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
 def predict(
     path: Path,
+    topic: str | None,
     model: str,
     backend: str,
     conf: float | None,
@@ -59,8 +61,8 @@ def predict(
     draw: Path | None,
     overwrite: bool,
 ) -> None:
-    """Detect objects in an image, a folder of images or a video."""
-    source = Source(path)
+    """Detect objects in an image, a folder of images, a video or a bag."""
+    source = Source(path, topic)
     outputs = [_result_sink(result_format, out, source)]
     if draw:
         outputs.append(sinks.drawing_sink(draw, source))

@@ -5,9 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import ExifTags, JpegImagePlugin
+from PIL import JpegImagePlugin
 
 from uav_detection.media.images import read_image
+
+_ORIENTATION = 0x0112  # the EXIF tag
 
 
 class Geometry(NamedTuple):
@@ -22,7 +24,7 @@ def read_geometry(path: Path) -> Geometry:
         with JpegImagePlugin.JpegImageFile(path) as header:
             (width, height), orientation = (
                 header.size,
-                header.getexif().get(ExifTags.Base.Orientation),
+                header.getexif().get(_ORIENTATION),
             )
     except (SyntaxError, OSError):  # Pillow's words for "not a JPEG" and "cut off"
         height, width, _ = read_image(path).shape

@@ -59,6 +59,8 @@ def checked_classes(names: Sequence[object], source: Path) -> tuple[str, ...]:
     for number, name in enumerate(names):
         if not isinstance(name, str | int) or not str(name).strip():
             raise UavDetectionError(f"{source}: class {number} has no name.")
+        if re.search(r"[\x00-\x1f]", str(name).strip()):  # ROS would cut the name at a NUL
+            raise UavDetectionError(f"{source}: the name {name!r} has a control character.")
     classes = tuple(str(name).strip() for name in names)
     name, count = Counter(classes).most_common(1)[0]
     if count > 1:

@@ -56,6 +56,8 @@ def _read_sequence(folder: Path) -> Dataset:
             _labels_file(folder, kind), COMMAS, _FIELDS, partial(parse, kind), 9
         ):
             rows[frame].append(row)
+        if not rows:
+            raise UavDetectionError(f"{_labels_file(folder, kind)} is empty.")
     # Labels of absent frames are no fault: users thin out these sequences.
     images = (LabelledImage.from_rows(path, folder.name, rows[n]) for n, path in frames.items())
     return Dataset(CLASSES, tuple(images))

@@ -76,19 +76,23 @@ def _start(name: str, model: Model) -> Runtime:
     return runtime
 
 
-def start_runtime(model: Model, backend: str) -> Runtime:
-    """The named backend, or for "auto" the fastest one that works."""
+def check_backend(model: Model, backend: str) -> None:
     if backend not in BACKEND_CHOICES:
         raise UavDetectionError(f"No backend '{backend}'. {suggest(backend, BACKEND_CHOICES)}")
     usable = backends_for(model)
-    if backend in usable:
-        return _start(backend, model)
-    if backend != "auto":
+    if backend not in ("auto", *usable):
         raise UavDetectionError(
             f"{model.name} has a Cascade R-CNN head, which runs only on {' and '.join(usable)}."
         )
+
+
+def start_runtime(model: Model, backend: str) -> Runtime:
+    """The named backend, or for "auto" the fastest one that works."""
+    check_backend(model, backend)
+    if backend != "auto":
+        return _start(backend, model)
     failures = []
-    for name in usable:
+    for name in backends_for(model):
         try:
             return _start(name, model)
         except UavDetectionError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import cv2
 import numpy as np
@@ -48,17 +48,20 @@ def write_image(path: Path, frame: Frame) -> None:
         temporary.write_bytes(cv2.imencode(path.suffix, frame)[1].data)
 
 
-def read_image(path: Path) -> Frame:
-    """An image, turned upright as its EXIF orientation says."""
-    encoded = path.read_bytes()
+def decode_file(encoded: bytes, name: object, flags: int) -> NDArray[Any]:
     if not encoded or _is_cut_off_jpeg(encoded):
-        raise UavDetectionError(f"{path} is empty or cut off.")
+        raise UavDetectionError(f"{name} is empty or cut off.")
     try:
-        frame = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR)
+        pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
     except cv2.error as error:
         raise UavDetectionError(
-            f"{path} is damaged, or over the limit of 2^30 pixels: {error.err}"
+            f"{name} is damaged, or over the limit of 2^30 pixels: {error.err}"
         ) from error
-    if frame is None:
-        raise UavDetectionError(f"{path} is damaged or is not an image.")
-    return cast(Frame, frame)
+    if pixels is None:
+        raise UavDetectionError(f"{name} is damaged or is not an image.")
+    return pixels
+
+
+def read_image(path: Path) -> Frame:
+    """An image, turned upright as its EXIF orientation says."""
+    return decode_file(path.read_bytes(), path, cv2.IMREAD_COLOR)

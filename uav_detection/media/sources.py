@@ -1,13 +1,15 @@
-"""One way to walk the frames of an image, a folder of images or a video."""
+"""One way to walk the frames of an image, a folder of images, a video or a bag."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from uav_detection.errors import UavDetectionError
+from uav_detection.media.bags import BagImages, is_bag
 from uav_detection.media.images import IMAGE_SUFFIXES, Frame, list_images, read_image
 from uav_detection.media.video import DEFAULT_FPS, VideoReader
 
@@ -22,23 +24,32 @@ class SourceFrame(NamedTuple):
 
 
 class Source:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, topic: str | None = None) -> None:
         if not path.exists():
             raise UavDetectionError(f"{path} does not exist.")
-        self.is_folder = path.is_dir()
-        self.files = list_images(path) if self.is_folder else [path]
+        self.path = path
+        self._bag = BagImages(path, topic) if is_bag(path) else None
+        if topic and not self._bag:
+            raise UavDetectionError(f"{path} is not a bag, so it has no topic '{topic}'.")
+        self.is_folder = path.is_dir() and not self._bag
+        self.files = list_images(path) if self.is_folder else [path, *path.glob("*")]
         if self.is_folder and (others := set(path.glob("[!.]*")) - set(self.files)):
             logger.warning(
                 "Skipping %d entries that are not images, such as %s", len(others), min(others)
             )
         self.is_video = not self.is_folder and path.suffix.lower() not in IMAGE_SUFFIXES
-        self._video = VideoReader(path) if self.is_video else None
-        self.fps = self._video.fps if self._video else DEFAULT_FPS
-        self.frame_count = self._video.stated_frames if self._video else len(self.files)
-        self.unreadable: list[Path] = []
+        self._video = VideoReader(path) if self.is_video and not self._bag else None
+        self.fps, self.frame_count = DEFAULT_FPS, len(self.files)
+        if self._video:
+            self.fps, self.frame_count = self._video.fps, self._video.stated_frames
+        elif self._bag:
+            self.frame_count = self._bag.count
+            if self._bag.count > 1 and self._bag.seconds > 0:
+                self.fps = min(240.0, max(0.1, (self._bag.count - 1) / self._bag.seconds))
+        self.unreadable: list[str] = []
 
     def _video_stem(self, number: int) -> str:
-        return f"{self.files[0].stem}_{number:06d}"
+        return f"{self.path.absolute().stem}_{number:06d}"
 
     def stems(self) -> list[str]:
         """The stems that the frames are expected to have."""
@@ -46,24 +57,33 @@ class Source:
             return [self._video_stem(number) for number in range(self.frame_count)]
         return [path.stem for path in self.files]
 
+    def _decoders(self) -> Iterator[tuple[Path, Callable[[], Frame]]]:
+        if self._bag:
+            return ((self.path, partial(self._bag.decode, image)) for image in self._bag)
+        return ((path, partial(read_image, path)) for path in self.files)
+
     def __iter__(self) -> Iterator[SourceFrame]:
-        """One damaged image does not cost a whole folder: it is logged, listed and skipped."""
+        """One damaged image does not cost a folder or a bag: it is logged, listed and skipped."""
         if self._video:
             for number, pixels in enumerate(self._video):
-                yield SourceFrame(self.files[0], number, self._video_stem(number), pixels)
+                yield SourceFrame(self.path, number, self._video_stem(number), pixels)
             return
-        for number, path in enumerate(self.files):
+        for number, (path, decode) in enumerate(self._decoders()):
             try:
-                yield SourceFrame(path, number, path.stem, read_image(path))
+                pixels = decode()
             except (UavDetectionError, OSError) as error:
-                if not self.is_folder:
+                if not (self.is_folder or self._bag):
                     raise
-                logger.error("%s", error)
-                self.unreadable.append(path)
+                self.unreadable.append(f"frame {number} of {path}" if self._bag else str(path))
+                logger.error("%s", f"Frame {number}: {error}" if self._bag else error)
+                continue
+            yield SourceFrame(
+                path, number, self._video_stem(number) if self._bag else path.stem, pixels
+            )
 
     def require_all_read(self) -> None:
         if self.unreadable:
             raise UavDetectionError(
-                f"{len(self.unreadable)} of {len(self.files)} images could not be read and have "
+                f"{len(self.unreadable)} of {self.frame_count} images could not be read and have "
                 f"no results. The first is {self.unreadable[0]}."
             )

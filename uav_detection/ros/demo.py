@@ -1,4 +1,4 @@
-"""The demo: a player and the detector node, as two processes that talk over DDS."""
+"""The demo: a camera and the detector node, as two processes that talk over DDS."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ from uav_detection.media.images import Frame
 from uav_detection.media.sources import Source
 from uav_detection.media.video import DEFAULT_FPS, VideoWriter
 from uav_detection.ros.isolation import isolate
+from uav_detection.ros.lockstep import LockstepCamera
 from uav_detection.ros.messages import detections_from_message
-from uav_detection.ros.player import Player
 
 _DRAWN_FRAMES = 40
 _FRAMES_PER_LINE = 10
@@ -54,12 +54,12 @@ def _detector_process(model: Path, backend: str) -> Iterator[Callable[[], None]]
 
 
 def _play(
-    player: Player, frames: Iterable[Frame], classes: tuple[str, ...], video: VideoWriter
+    camera: LockstepCamera, frames: Iterable[Frame], classes: tuple[str, ...], video: VideoWriter
 ) -> None:
     count, objects, seconds = 0, 0, []
     for count, frame in enumerate(frames, 1):
         started = time.perf_counter()
-        answer = player.detect(frame)
+        answer = camera.detect(frame)
         seconds.append(time.perf_counter() - started)
         found = detections_from_message(answer, classes)
         objects += len(found)
@@ -77,14 +77,15 @@ def _play(
 
 @click.command()
 @click.argument("path", metavar="[INPUT]", required=False, type=click.Path(path_type=Path))
+@options.topic
 @options.model
 @options.backend
 @click.option("--folder", default="output", type=click.Path(path_type=Path), help="For the video.")
-def demo(path: Path | None, model: str, backend: str, folder: Path) -> None:
-    """Play an image, a folder or a video into the detector node, or else a drawn scene."""
+def demo(path: Path | None, topic: str | None, model: str, backend: str, folder: Path) -> None:
+    """Play an image, a folder, a video, a bag or else a drawn scene into the detector node."""
     with reporting():
         stored = find_model(model)
-        source = Source(path) if path else None
+        source = Source(path, topic) if path else None
         if source:
             frames: Iterable[Frame] = (frame.pixels for frame in source)
         else:
@@ -96,9 +97,9 @@ def demo(path: Path | None, model: str, backend: str, folder: Path) -> None:
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         try:
             with _detector_process(stored.path, backend) as check, closing(video):
-                player = Player(check)
-                player.wait_for_detector()
-                _play(player, frames, stored.info.classes, video)
+                camera = LockstepCamera(check)
+                camera.wait_for_detector()
+                _play(camera, frames, stored.info.classes, video)
         finally:
             rclpy.shutdown()
         if source:

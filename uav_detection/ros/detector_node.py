@@ -3,94 +3,136 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
+import threading
 import time
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
-import rclpy
+from lifecycle_msgs.srv import ChangeState
+from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.signals import SignalHandlerOptions
-from sensor_msgs.msg import Image
-from vision_msgs.msg import Detection2DArray
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
-from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
-from uav_detection.msg import FrameTimings
-from uav_detection.ros.messages import detections_to_message, frame_from_message
-from uav_detection.ros.parameters import declare_detector_settings
-from uav_detection.stopping import stop_on_signals
+from uav_detection.ros.camera import Camera
+from uav_detection.ros.diagnostics import Diagnostics
+from uav_detection.ros.model_keeper import ModelKeeper
+from uav_detection.ros.model_topics import ModelTopics
+from uav_detection.ros.parameters import Parameters
+from uav_detection.ros.pipeline import Pipeline
+from uav_detection.ros.process import log_through, run_process
+from uav_detection.ros.topics import NODE_NAME
 
-NODE_NAME = "detector"
-IMAGE_TOPIC, DETECTIONS_TOPIC, TIMINGS_TOPIC = "camera/image_raw", "detections", "~/timings"
-# Best effort matches any camera. With a depth of one, a frame that arrives during inference
-# replaces the one that was waiting, inside the middleware and before any deserialising.
-NEWEST_FRAME = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+logger = logging.getLogger("uav_detection.ros.detector_node")  # as a script, `__name__` is another
+
+_UPKEEP_SECONDS, _DIAGNOSTICS_SECONDS = 0.1, 1.0
+SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 
 
-class DetectorNode(Node):
-    def __init__(self) -> None:
+class DetectorNode(LifecycleNode):
+    """Configuring loads the model, and activating subscribes. Setting `stop` ends the process."""
+
+    def __init__(self, stop: threading.Event) -> None:
         super().__init__(NODE_NAME)
-        self._detector = Detector(**declare_detector_settings(self))
-        self._detections = self.create_publisher(Detection2DArray, DETECTIONS_TOPIC, 10)
-        self._timings = self.create_publisher(FrameTimings, TIMINGS_TOPIC, 10)
-        images = self.create_subscription(Image, IMAGE_TOPIC, self._detect, NEWEST_FRAME)
-        self.get_logger().info(f"Waiting for frames on {images.topic_name}")
+        log_through(self)
+        self._stop = stop
+        self._settings = Parameters(self)
+        values = self._settings.values
+        self._models = ModelKeeper(values)
+        self._settings.on_change(self._models.change)
+        self._model_topics = ModelTopics(self, self._models)
+        self.pipeline = Pipeline(self, values, self._models)
+        on_loss = partial(self.pipeline.tally.count, "lost")
+        self._camera = Camera(self, values["reliability"], self.pipeline.receive, on_loss)
+        self.diagnostics = Diagnostics(self, values, self._camera, self.pipeline, self._models)
+        self._starting: bool = values["autostart"]
+        self._configured = False
+        self._refuse_invalid_transitions()
+        steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
+        self.create_timer(_UPKEEP_SECONDS, self._keep_up, clock=steady)
+        self.create_timer(_DIAGNOSTICS_SECONDS, self.diagnostics.publish, clock=steady)
+        self._keep_up()
 
-    def _detect(self, image: Image) -> None:
-        received = time.perf_counter()
+    def _refuse_invalid_transitions(self) -> None:
+        """rclpy lets a request such as `configure` while active raise, which would end the node."""
+        service = next(each for each in self.services if each.srv_type is ChangeState)
+        change_state = service.callback
+
+        def change_state_or_refuse(request: Any, response: Any) -> Any:
+            with suppress(RuntimeError):
+                return change_state(request, response)
+            return response
+
+        service.callback = change_state_or_refuse
+
+    def _keep_up(self) -> None:
+        self.pipeline.check()
+        if self._starting or self._configured:
+            self._models.poll()
+            self._settings.restore(self._models.wanted.values)
+            self._model_topics.update()
+        if self._starting and self._models.detector:
+            self.trigger_configure()
+            self.trigger_activate()
+        if self.pipeline.active:
+            self._camera.follow_type()
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._starting = False
         try:
-            frame = frame_from_message(image)
-        except UavDetectionError as error:
-            self.get_logger().error(f"Skipping a frame. {error}", throttle_duration_sec=5)
-            return
-        decoded = time.perf_counter()
-        found, stages = self._detector.timed(frame)
-        detected = time.perf_counter()
-        self._detections.publish(detections_to_message(found, image.header))
-        published = time.perf_counter()
-        self._timings.publish(
-            FrameTimings(
-                header=image.header,
-                decode_ms=(decoded - received) * 1000,
-                publish_ms=(published - detected) * 1000,
-                total_ms=(published - received) * 1000,
-                **stages._asdict(),
-            )
-        )
+            while not self._models.detector:
+                if self._stop.is_set():
+                    return FAILURE
+                time.sleep(_UPKEEP_SECONDS)
+                self._models.poll()
+        except UavDetectionError as error:  # rclpy would swallow it
+            self._models.problem = str(error)
+            logger.error("%s", error)
+            return FAILURE
+        self._configured = True
+        return SUCCESS
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self.pipeline.active = True
+        self._camera.open()
+        return SUCCESS
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._camera.close()
+        self.pipeline.pause()
+        return SUCCESS
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._configured = False
+        self._models.release()
+        return SUCCESS
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._stop.set()
+        return self.on_deactivate(state)
 
 
-class RosLogHandler(logging.Handler):
-    """Sends the package's log lines to the ROS log."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        logger = rclpy.logging.get_logger(NODE_NAME)
-        # rclpy allows one severity for each line of code.
-        if record.levelno >= logging.WARNING:
-            logger.warning(record.getMessage())
-        else:
-            logger.info(record.getMessage())
+def _spin(stop: threading.Event) -> None:
+    node, executor = DetectorNode(stop), SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        while not stop.is_set():
+            executor.spin_once()
+    except Exception as error:
+        node.diagnostics.publish(fatal=f"The node is stopping. {error}")
+        raise
+    finally:
+        node.pipeline.stop()
 
 
 def main() -> int:
-    # rclpy's own handlers shut the context down under a running callback, which then raises.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    package_logger = logging.getLogger("uav_detection")
-    package_logger.setLevel(logging.INFO)
-    package_logger.addHandler(RosLogHandler())
-    package_logger.propagate = False
-    stop = stop_on_signals()
-    try:
-        executor = SingleThreadedExecutor()
-        executor.add_node(DetectorNode())
-        while not stop.is_set():
-            executor.spin_once(timeout_sec=0.1)
-    except (UavDetectionError, OSError) as error:
-        rclpy.logging.get_logger(NODE_NAME).fatal(str(error))
-        return 1
-    finally:
-        rclpy.shutdown()
-    return 0
+    status = run_process(NODE_NAME, _spin)
+    if threading.active_count() > 1:
+        os._exit(status)  # a build or a hung runtime cannot be interrupted, and Python would abort
+    return status
 
 
 if __name__ == "__main__":

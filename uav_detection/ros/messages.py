@@ -5,17 +5,15 @@ from __future__ import annotations
 import array
 
 import numpy as np
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from uav_detection.detections import Detections
-from uav_detection.media.encodings import decode_pixels
+from uav_detection.media.bags import COMPRESSED_IMAGE, IMAGE
 from uav_detection.media.images import Frame
 
-
-def frame_from_message(image: Image) -> Frame:
-    return decode_pixels(image.data, image.encoding, image.width, image.height, image.step)
+IMAGE_TYPES = {IMAGE: Image, COMPRESSED_IMAGE: CompressedImage}
 
 
 def frame_to_message(frame: Frame, header: Header) -> Image:

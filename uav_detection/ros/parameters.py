@@ -1,51 +1,76 @@
-"""The detector node's parameters."""
+"""Declaring the node's parameters, and passing on the changes that are valid."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
+from rclpy.exceptions import InvalidParameterValueException
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 
 from uav_detection.errors import UavDetectionError
-from uav_detection.inference.backends import BACKEND_CHOICES
-
-_MODEL_DEFAULT = -1.0
+from uav_detection.ros.settings import SETTINGS, Setting, check_setting
 
 
-class Parameter(NamedTuple):
-    default: Any
-    types: tuple[type, ...]
-    description: str
+def _descriptor(setting: Setting) -> ParameterDescriptor:
+    # Dynamic typing lets `conf:=1` stand for 1.0, and `classes` be a list or a string.
+    descriptor = ParameterDescriptor(
+        description=setting.description, read_only=not setting.live, dynamic_typing=True
+    )
+    if setting.limits and isinstance(setting.default, float):
+        low, high = map(float, setting.limits)
+        descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+    elif setting.limits:
+        low, high = setting.limits
+        descriptor.integer_range = [IntegerRange(from_value=low, to_value=high, step=1)]
+    return descriptor
 
 
-_PARAMETERS = {
-    "model": Parameter("fasterdet", (str,), "A shipped model's name, or a model file's path"),
-    "backend": Parameter("auto", (str,), f"One of {', '.join(BACKEND_CHOICES)}"),
-    "conf": Parameter(
-        _MODEL_DEFAULT, (float, int), "The lowest score to publish, 0 to 1, or -1 for the model's"
-    ),
-    "classes": Parameter(
-        "",
-        (str, list, type(None)),  # an empty YAML list arrives as an unset value
-        "Class names, as a list or separated by commas; empty for all",
-    ),
-    "max_detections": Parameter(500, (int,), "The most objects to publish for a frame"),
-}
+class Parameters:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._restoring = False
+        self.values: dict[str, Any] = {}
+        for name, setting in SETTINGS.items():
+            try:
+                value = node.declare_parameter(name, setting.default, _descriptor(setting)).value
+            except InvalidParameterValueException as error:
+                raise UavDetectionError(str(error)) from error
+            if name == "classes" and value is None:  # an empty YAML list arrives as no value
+                value = ""
+            check_setting(name, value)
+            self.values[name] = value
 
+    def on_change(self, apply: Callable[[dict[str, Any]], None]) -> None:
+        """`apply` gets the changed values, and refuses them all by raising."""
 
-def declare_detector_settings(node: Node) -> dict[str, Any]:
-    """Declare the parameters, and return them as `Detector`'s arguments."""
-    settings = {}
-    for name, (default, types, description) in _PARAMETERS.items():
-        # Read-only, so that a change in flight is refused and not silently ignored.
-        descriptor = ParameterDescriptor(
-            description=description, read_only=True, dynamic_typing=True
-        )
-        value = node.declare_parameter(name, default, descriptor).value
-        if type(value) not in types:
-            raise UavDetectionError(f"Parameter '{name}' cannot be {value!r}. {description}.")
-        settings[name] = value
-    if settings["conf"] == _MODEL_DEFAULT:
-        settings["conf"] = None
-    return settings
+        def check_and_apply(parameters: list[Parameter]) -> SetParametersResult:
+            changes = {each.name: each.value for each in parameters if each.name in SETTINGS}
+            try:
+                for name, value in changes.items():
+                    check_setting(name, value)
+                if changes and not self._restoring:
+                    apply(changes)
+            except (UavDetectionError, OSError) as error:
+                return SetParametersResult(successful=False, reason=str(error))
+            self.values.update(changes)
+            return SetParametersResult(successful=True)
+
+        self._node.add_on_set_parameters_callback(check_and_apply)
+
+    def restore(self, values: dict[str, Any]) -> None:
+        """Make the parameters show what is really in force."""
+        stale = [
+            Parameter(key, value=each) for key, each in values.items() if self.values[key] != each
+        ]
+        if stale:
+            self._restoring = True
+            self._node.set_parameters_atomically(stale)
+            self._restoring = False

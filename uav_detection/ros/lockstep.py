@@ -13,18 +13,18 @@ from vision_msgs.msg import Detection2DArray
 
 from uav_detection.errors import UavDetectionError
 from uav_detection.media.images import Frame
-from uav_detection.ros.detector_node import DETECTIONS_TOPIC, IMAGE_TOPIC
 from uav_detection.ros.messages import frame_to_message
+from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC
 
 _RESEND_SECONDS = 2.0
 _ATTEMPTS = 15
 
 
-class Player(Node):
+class LockstepCamera(Node):
     """`check_detector` is called while waiting, and raises if the detector has gone."""
 
     def __init__(self, check_detector: Callable[[], None]) -> None:
-        super().__init__("player")
+        super().__init__("lockstep_camera")
         self._check_detector = check_detector
         self._answers: list[Detection2DArray] = []
         self._images = self.create_publisher(Image, IMAGE_TOPIC, 1)

@@ -1,0 +1,124 @@
+"""Keeps a detector running through new settings, a new model and a failed runtime."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+from uav_detection.detector import Detector, check_settings
+from uav_detection.errors import UavDetectionError
+from uav_detection.inference.backends import check_backend, start_runtime
+from uav_detection.inference.model_files import Model, find_model
+from uav_detection.inference.runtime import Runtime
+from uav_detection.ros.settings import MODELS_OWN
+
+logger = logging.getLogger(__name__)
+
+_KEYS = ("model", "backend", "conf", "classes", "max_detections")
+
+
+class Choice(NamedTuple):
+    """A model, and the node's parameters that go with it."""
+
+    model: Model
+    values: dict[str, Any]
+
+    @property
+    def source(self) -> tuple[Model, str]:
+        """What a runtime is started from."""
+        return self.model, self.values["backend"]
+
+    @property
+    def filters(self) -> dict[str, Any]:
+        filters = {key: self.values[key] for key in ("conf", "classes", "max_detections")}
+        return {**filters, "conf": None} if filters["conf"] == MODELS_OWN else filters
+
+
+def _checked(model: Model, values: Mapping[str, Any]) -> Choice:
+    choice = Choice(model, {key: values[key] for key in _KEYS})
+    check_backend(*choice.source)
+    check_settings(model.info, **choice.filters)
+    return choice
+
+
+class _Loading:
+    def __init__(self, source: tuple[Model, str]) -> None:
+        self.source, self.started = source, time.monotonic()
+        self.runtime: Future[Runtime] = Future()
+        # A daemon, unlike a pool's thread, so that a stop need not wait for an engine's build.
+        threading.Thread(target=self._load, name="loader", daemon=True).start()
+
+    def _load(self) -> None:
+        try:
+            self.runtime.set_result(start_runtime(*self.source))
+        except Exception as error:
+            self.runtime.set_exception(error)
+
+
+class ModelKeeper:
+    """Other threads may read `detector` and call `report_failure`. All else is for one thread."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.wanted = _checked(find_model(values["model"]), values)
+        self.running: Choice | None = None
+        self.loading: _Loading | None = None
+        self.problem: str | None = None  # why the last model that was asked for did not start
+        self._detector: Detector | None = None
+        self._failed: Runtime | None = None
+
+    @property
+    def detector(self) -> Detector | None:
+        detector = self._detector
+        return detector if detector and detector.runtime is not self._failed else None
+
+    def report_failure(self, detector: Detector) -> None:
+        """The runtime is not used again, and the next `poll` starts a new one."""
+        self._failed = detector.runtime
+
+    def change(self, changes: Mapping[str, Any]) -> None:
+        """Filters apply at once, and a model or backend when `poll` has started it."""
+        model = find_model(changes["model"]) if "model" in changes else self.wanted.model
+        self.wanted = _checked(model, {**self.wanted.values, **changes})
+        if "model" in changes or "backend" in changes:
+            self.problem = None
+        if self.running:
+            values = dict(self.wanted.values)
+            if self.running.source != self.wanted.source:  # new classes are the new model's
+                values |= {key: self.running.values[key] for key in ("model", "backend", "classes")}
+            self.running = Choice(self.running.model, values)
+            if self._detector:
+                self._detector = Detector(self._detector.runtime, **self.running.filters)
+
+    def release(self) -> None:
+        self.running = self._detector = self._failed = self.problem = None
+
+    def poll(self) -> None:
+        """Start or finish loading what is wanted. Raises if that leaves nothing to run."""
+        if self._detector and not self.detector:
+            self._detector = self._failed = None  # frees its memory before another is started
+        if self.loading and self.loading.runtime.done():
+            loaded, self.loading = self.loading, None
+            if loaded.source == self.wanted.source:
+                self._finish(loaded.runtime)
+        current = self._detector and self.running and self.running.source == self.wanted.source
+        if not current and not self.loading:
+            self.loading = _Loading(self.wanted.source)
+
+    def _finish(self, runtime: Future[Runtime]) -> None:
+        name, error = self.wanted.model.name, runtime.exception()
+        if error is None:
+            self._detector = Detector(runtime.result(), **self.wanted.filters)
+            if self.running is None:
+                self.problem = None
+            self.running = self.wanted
+            logger.info("Running %s on %s", name, runtime.result().description)
+        elif self.running is None or self.running.source == self.wanted.source:
+            raise UavDetectionError(str(error)) from error
+        else:
+            self.wanted = self.running
+            self.problem = f"Keeping {self.running.model.name}. {name} failed: {error}"
+            logger.error("%s", self.problem)

@@ -1,0 +1,108 @@
+"""A frame's way through the node: from its arrival to its published detections."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.serialization import deserialize_message
+from vision_msgs.msg import Detection2DArray
+
+from uav_detection.errors import UavDetectionError
+from uav_detection.media.encodings import decode_image
+from uav_detection.msg import FrameTimings
+from uav_detection.ros.camera import Arrival
+from uav_detection.ros.messages import detections_to_message
+from uav_detection.ros.model_keeper import ModelKeeper
+from uav_detection.ros.newest_worker import NewestWorker
+from uav_detection.ros.preview import Preview, View
+from uav_detection.ros.tally import Tally
+from uav_detection.ros.topics import DETECTIONS_TOPIC, TIMINGS_TOPIC
+
+_MAX_FAILURES = 3  # in a row, each on a freshly started runtime
+_STOP_PATIENCE = 3.0  # launch sends its next signal after five seconds
+
+
+class Pipeline:
+    def __init__(self, node: Node, settings: Mapping[str, Any], models: ModelKeeper) -> None:
+        self._settings, self._models, self._clock = settings, models, node.get_clock()
+        self._detections = node.create_publisher(Detection2DArray, DETECTIONS_TOPIC, 10)
+        self._timings = node.create_publisher(FrameTimings, TIMINGS_TOPIC, 10)
+        self._preview = Preview(node, settings)
+        self._failures = 0
+        self.active = False
+        self.tally = Tally()
+        self._worker = NewestWorker("detection", self._process, lambda: settings["max_rate"])
+
+    def receive(self, arrival: Arrival) -> None:
+        self.tally.count("received")
+        if self._worker.offer(arrival):
+            self.tally.count("dropped")
+
+    def pause(self) -> None:
+        self.active = False
+        self._preview.worker.offer(None)
+        if self._worker.offer(None):
+            self.tally.count("dropped")
+
+    def check(self) -> None:
+        """Raises if frames can no longer be answered."""
+        for error in filter(None, (self._worker.error, self._preview.worker.error)):
+            raise error
+        if self._worker.busy_seconds > self._settings["inference_timeout"]:
+            raise UavDetectionError(
+                f"Inference has hung for {self._worker.busy_seconds:.0f} s. If this machine is "
+                "really that slow, raise inference_timeout."
+            )
+
+    def stop(self) -> None:
+        self.pause()
+        self._worker.stop(_STOP_PATIENCE)
+        self._preview.worker.stop(1)
+
+    def _process(self, arrival: Arrival) -> None:
+        started, detector = time.monotonic(), self._models.detector
+        if detector is None:
+            self.tally.count("dropped")
+            return
+        try:
+            image = deserialize_message(arrival.serialised, arrival.type)
+            frame = decode_image(image)
+        except Exception as error:  # no frame may end the node, whatever it trips over
+            self.tally.count("broken", cause=str(error))
+            return
+        decoded = time.monotonic()
+        try:
+            found, stages = detector.timed(frame)
+        except Exception as error:  # each runtime has error types of its own
+            self.tally.count("failed", cause=str(error))
+            self._failures += 1
+            if self._failures >= _MAX_FAILURES:
+                raise UavDetectionError(
+                    f"Inference failed {self._failures} times in a row: {error}"
+                ) from error
+            self._models.report_failure(detector)
+            return
+        self._failures = 0
+        if not self.active:
+            self.tally.count("dropped")
+            return
+        detected = time.monotonic()
+        self._detections.publish(detections_to_message(found, image.header))
+        published = time.monotonic()
+        self.tally.count("answered")
+        times = {
+            "decode_ms": (decoded - started) * 1000,
+            **stages._asdict(),
+            "publish_ms": (published - detected) * 1000,
+            "total_ms": (published - arrival.received) * 1000,
+        }
+        self._timings.publish(FrameTimings(header=image.header, **times))
+        stamp = image.header.stamp.sec * 10**9 + image.header.stamp.nanosec
+        now = self._clock.now().nanoseconds
+        self.tally.measure(
+            {**times, "frame_age_ms": (now - stamp) / 1e6} if stamp and now else times
+        )
+        self._preview.offer(View(frame, found, image.header))

@@ -1,0 +1,118 @@
+"""Plays a bag or a video into the detector at the rate it was recorded, as a camera would."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray
+
+from uav_detection.errors import UavDetectionError
+from uav_detection.media.bags import IMAGE, BagImages, is_bag
+from uav_detection.media.sources import Source
+from uav_detection.ros.messages import IMAGE_TYPES, frame_to_message
+from uav_detection.ros.process import log_through, run_process
+from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC
+
+logger = logging.getLogger("uav_detection.ros.playback")
+
+_NAME = "playback"
+_TICK_SECONDS = 0.01  # also the step of /clock
+_SETTLE_SECONDS = 0.5  # until the detector's side of discovery has caught up
+_LAST_ANSWER_SECONDS = 3.0
+
+
+class Playback(Node):
+    def __init__(self, stop: threading.Event) -> None:
+        super().__init__(_NAME)
+        log_through(self)
+        self._stop = stop
+        name, topic = (self.declare_parameter(key, "").value for key in ("recording", "bag_topic"))
+        self._loop = self.declare_parameter("loop", False).value
+        self._path = Path(name).expanduser()
+        if not name or not self._path.exists():
+            raise UavDetectionError(f"The recording '{name}' does not exist.")
+        self._bag = BagImages(self._path, topic) if is_bag(self._path) else None
+        if not self._bag:
+            Source(self._path, topic)  # a bad file is refused before the wait for the detector
+        kind = IMAGE_TYPES[self._bag.type if self._bag else IMAGE]
+        self._images = self.create_publisher(kind, IMAGE_TOPIC, 1)
+        simulated = self.get_parameter("use_sim_time").value
+        self._clock_topic = self.create_publisher(Clock, "/clock", 1) if simulated else None
+        self.create_subscription(Detection2DArray, DETECTIONS_TOPIC, self._count, 100, raw=True)
+        self._spinner = SingleThreadedExecutor()
+        self._spinner.add_node(self)
+        self._sent = self._answered = 0
+
+    def _count(self, _: bytes) -> None:
+        self._answered += 1
+
+    def _frames(self) -> Iterator[tuple[int, Any]]:
+        """When each frame was recorded, and its message."""
+        if self._bag:  # as recorded, header and all
+            for image in self._bag:
+                yield image.nanoseconds, image.serialised
+            return
+        source, start = Source(self._path), time.time_ns()
+        for frame in source:
+            nanoseconds = start + round(frame.number / source.fps * 1e9)
+            header = Header(stamp=Time(nanoseconds=nanoseconds).to_msg(), frame_id="camera")
+            yield nanoseconds, frame_to_message(frame.pixels, header)
+
+    def _wait(self, seconds: float, recorded: int | None = None) -> None:
+        """Count answers meanwhile. `recorded` is what /clock should read at the end."""
+        end = time.monotonic() + seconds
+        while not self._stop.is_set():
+            left = max(0.0, end - time.monotonic())
+            if self._clock_topic and recorded is not None:
+                now = Time(nanoseconds=max(0, recorded - int(left * 1e9)))
+                self._clock_topic.publish(Clock(clock=now.to_msg()))
+            time.sleep(min(left, _TICK_SECONDS))
+            for _ in range(2):  # one callback may go to this node's own /clock subscription
+                self._spinner.spin_once(timeout_sec=0)
+            if not left:
+                return
+
+    def _play_once(self) -> None:
+        offset = None
+        for nanoseconds, message in self._frames():
+            offset = time.monotonic() - nanoseconds / 1e9 if offset is None else offset
+            self._wait(nanoseconds / 1e9 + offset - time.monotonic(), nanoseconds)
+            if self._stop.is_set():
+                return
+            self._images.publish(message)
+            self._sent += 1
+
+    def play(self) -> None:
+        # No time limit, because the detector may be building an engine.
+        while not self._images.get_subscription_count() and not self._stop.is_set():
+            self._wait(0.1)
+        self._wait(_SETTLE_SECONDS)
+        logger.info("Playing %s on %s", self._path, self._images.topic_name)
+        self._play_once()
+        while self._loop and not self._stop.is_set():
+            self._wait(0.1)
+            self._play_once()
+        self._wait(_LAST_ANSWER_SECONDS)
+        logger.info(
+            "The detector answered %d of %d frames (%.0f%%).",
+            *(self._answered, self._sent, 100 * self._answered / max(1, self._sent)),
+        )
+
+
+def main() -> int:
+    return run_process(_NAME, lambda stop: Playback(stop).play())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

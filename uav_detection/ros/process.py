@@ -1,0 +1,52 @@
+"""What each of the package's ROS executables does around its node."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+
+import rclpy
+from rclpy.signals import SignalHandlerOptions
+
+from uav_detection.errors import UavDetectionError
+from uav_detection.stopping import stop_on_signals
+
+
+class RosLogHandler(logging.Handler):
+    """Sends the package's log lines to the ROS log of a node, and so to `/rosout`."""
+
+    def __init__(self, node: rclpy.node.Node) -> None:
+        super().__init__()
+        self._logger = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # rclpy allows one severity for each line of code.
+        if record.levelno >= logging.ERROR:
+            self._logger.error(record.getMessage())
+        elif record.levelno >= logging.WARNING:
+            self._logger.warning(record.getMessage())
+        else:
+            self._logger.info(record.getMessage())
+
+
+def log_through(node: rclpy.node.Node) -> None:
+    package_logger = logging.getLogger("uav_detection")
+    package_logger.setLevel(logging.INFO)
+    package_logger.addHandler(RosLogHandler(node))
+    package_logger.propagate = False
+
+
+def run_process(name: str, work: Callable[[threading.Event], None]) -> int:
+    """Run `work` until it returns or a signal sets its event. Returns the exit status."""
+    stop = stop_on_signals()
+    # rclpy's own handlers shut the context down under a running callback, which then raises.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        work(stop)
+    except (UavDetectionError, OSError) as error:
+        rclpy.logging.get_logger(name).fatal(str(error))
+        return 1
+    finally:
+        rclpy.shutdown()
+    return 0

@@ -1,0 +1,55 @@
+"""The detector node's parameters. Launch files read this too, so it imports no libraries."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from uav_detection.errors import UavDetectionError
+
+MODELS_OWN = -1.0
+
+
+class Setting(NamedTuple):
+    default: Any
+    description: str
+    limits: tuple[float, float] | None = None
+    choices: tuple[str, ...] = ()
+    live: bool = True
+
+
+SETTINGS = {
+    "model": Setting("fasterdet", "A shipped model's name, or a model file's path"),
+    "backend": Setting("auto", "auto, tensorrt, torch-cuda, openvino, onnxruntime or torch-cpu"),
+    "conf": Setting(
+        MODELS_OWN, "The lowest score to publish, 0 to 1, or -1 for the model's", (-1, 1)
+    ),
+    "classes": Setting("", "Class names, as a list or separated by commas; empty for all"),
+    "max_detections": Setting(500, "The most objects to publish for a frame", (1, 2**31 - 1)),
+    "max_rate": Setting(0.0, "The most frames to work on each second; 0 for no limit", (0, 1000)),
+    "preview_rate": Setting(2.0, "The most previews to publish each second", (0.01, 60)),
+    "preview_width": Setting(640, "A preview's longer side, in pixels", (64, 4096)),
+    "input_timeout": Setting(3.0, "Seconds without a frame before that is an error", (0.1, 3600)),
+    "inference_timeout": Setting(60.0, "Seconds on one frame before the node exits", (0.1, 3600)),
+    "reliability": Setting(
+        "best_effort",
+        "The image subscription's QoS: best_effort, which matches any camera, or reliable",
+        choices=("best_effort", "reliable"),
+        live=False,
+    ),
+    "autostart": Setting(True, "Configure and activate without a lifecycle manager", live=False),
+}
+
+
+def check_setting(name: str, value: Any) -> None:
+    setting = SETTINGS[name]
+    kind = type(setting.default)
+    valid = type(value) in ((float, int) if kind is float else (kind,))
+    valid = valid or (name == "classes" and isinstance(value, list))
+    expected = setting.description
+    if valid and setting.choices:
+        valid = value in setting.choices
+    if valid and setting.limits:
+        valid = setting.limits[0] <= value <= setting.limits[1]
+        expected = f"It goes from {setting.limits[0]} to {setting.limits[1]}"
+    if not valid:
+        raise UavDetectionError(f"Parameter '{name}' cannot be {value!r}. {expected}.")
