@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>uav_detection</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Finds small objects in drone camera frames and publishes them as vision_msgs detections.</description>
   <maintainer email="maintainers@users.noreply.uavdetection.example">uav_detection maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -31,6 +31,7 @@
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
 
   <test_depend>ament_cmake_pytest</test_depend>
   <test_depend>cv_bridge</test_depend> <!-- only to compare pixels with -->

@@ -1,4 +1,4 @@
-# The detector node's parameters, at their defaults. Copy it, and pass it as params_file.
+# The detector node's parameters, as the launch file reads them without a preset or a params_file.
 /**:
   ros__parameters:
     model: fasterdet          # a shipped model's name, or a model file's path

@@ -1,8 +1,11 @@
 """Start the detector node, and play a bag or a video into it if one is given."""
 
+from collections.abc import Collection
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
+import yaml
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
@@ -42,6 +45,25 @@ def given(context: LaunchContext, kinds: dict[str, type]) -> dict[str, Parameter
     return parameters
 
 
+def without(node: Any, names: Collection[str]) -> Any:
+    """A parsed YAML file, less the named parameters."""
+    if isinstance(node, yaml.MappingNode):
+        node.value = [
+            (key, without(value, names))
+            for key, value in node.value
+            if key.value not in names or isinstance(value, yaml.MappingNode)
+        ]
+    return node
+
+
+def copy_without(path: Path, names: Collection[str]) -> Path:
+    """ROS would let a file's `conf: 1` beat a later value of another type, such as `conf:=0.4`."""
+    content = without(yaml.compose(path.read_bytes()), names)
+    with NamedTemporaryFile("w", encoding="utf-8", suffix=".yaml", delete=False) as copy:
+        yaml.serialize(content, copy, allow_unicode=True)
+    return Path(copy.name)
+
+
 def parameter_files(preset: str, params_file: str) -> list[Path]:
     if preset and preset not in PRESET_TOPICS:
         raise RuntimeError(f"preset cannot be '{preset}'. {ARGUMENTS['preset']}")
@@ -50,7 +72,7 @@ def parameter_files(preset: str, params_file: str) -> list[Path]:
         files.append(Path(params_file).expanduser())
         if not files[-1].is_file():  # launch_ros would only warn, and run with the defaults
             raise RuntimeError(f"params_file {files[-1]} does not exist")
-    return files
+    return files or [shipped_folder("config") / "detector.yaml"]
 
 
 def end_launch(event: Any, context: LaunchContext) -> Shutdown | None:
@@ -80,9 +102,11 @@ def nodes(context: LaunchContext) -> list[Node]:
         "on_exit": end_launch if recording else None,
     }
     kinds = {name: type(each.default) for name, each in SETTINGS.items()}
+    overrides = given(context, {**kinds, "use_sim_time": bool})
+    files = parameter_files(arguments["preset"], arguments["params_file"])
     parameters = [
-        *parameter_files(arguments["preset"], arguments["params_file"]),
-        given(context, {**kinds, "use_sim_time": bool}),
+        *(copy_without(file, overrides) if overrides else file for file in files),
+        overrides,
     ]
     started = [Node(executable="detector_node", name=NODE_NAME, parameters=parameters, **shared)]
     if recording:

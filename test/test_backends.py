@@ -11,8 +11,8 @@ from uav_detection.cli.main import main
 from uav_detection.detector import Detector
 from uav_detection.errors import BackendAbsentError, UavDetectionError
 from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
-from uav_detection.inference.model_files import find_model
-from uav_detection.inference.onnx_runtime import OnnxRuntime
+from uav_detection.inference.model_files import FP16_GRAPH, find_model
+from uav_detection.inference.onnx_runtime import OnnxRuntime, onnxruntime
 from uav_detection.inference.openvino_runtime import OpenVinoRuntime
 from uav_detection.media.images import list_images, read_image
 
@@ -29,14 +29,23 @@ def real_frames(real_data):
     return [read_image(path) for path in list_images(real_data / "visdrone/val/images")[::35]]
 
 
+@pytest.fixture(scope="module", params=["fasterdet", "cascade"])
+def expected(request, real_frames):
+    """A model, and what ONNX Runtime finds with it."""
+    model = find_model(request.param)
+    detector = Detector(model.path, backend="onnxruntime", conf=model.info.conf - SCORE_TOLERANCE)
+    return model, [detector(frame) for frame in real_frames]
+
+
 @pytest.mark.parametrize("backend", ["openvino", "torch-cpu", "torch-cuda", "tensorrt"])
-def test_runtimes_agree_on_real_frames(backend, reference, real_frames):
+def test_runtimes_agree_on_real_frames(backend, expected, real_frames):
+    model, results = expected
     try:
-        other = Detector(backend=backend, conf=reference.conf)
+        other = Detector(model.path, backend=backend, conf=model.info.conf - SCORE_TOLERANCE)
     except BackendAbsentError as error:
         pytest.skip(str(error))
-    for frame in real_frames:
-        agreement = compare(reference(frame), other(frame), CONF)
+    for frame, result in zip(real_frames, results, strict=True):
+        agreement = compare(result, other(frame), model.info.conf)
         assert agreement.holds, agreement
         if "FP32" in other.runtime.description:
             assert agreement.matched == agreement.objects
@@ -51,6 +60,14 @@ def test_a_bf16_trunk_keeps_boxes_exact_enough(reference, scene):
     runtime._network = runtime._network.for_inference(torch.bfloat16)
     found = Detector(runtime, conf=reference.conf)(scene.frame)
     assert compare(reference(scene.frame), found, CONF).holds
+
+
+def test_cascades_fp16_graph_finds_the_same_objects(scene):
+    model = find_model("cascade")
+    detector = Detector(model.path, backend="onnxruntime", conf=model.info.conf - SCORE_TOLERANCE)
+    exact = detector(scene.frame)
+    detector.runtime._session = onnxruntime.InferenceSession(str(model.file(FP16_GRAPH)))
+    assert compare(exact, detector(scene.frame), model.info.conf).holds
 
 
 def test_openvino_keeps_all_box_arithmetic_out_of_reduced_precision():
@@ -102,7 +119,7 @@ sys.addaudithook(lambda event, _: event.startswith("socket.") and sockets.append
 sys.modules["torch"] = None
 import uav_detection.cli.main
 from uav_detection.detector import Detector
-Detector(), Detector(backend="onnxruntime")
+Detector(), Detector("cascade", backend="onnxruntime")
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 assert not [name for name in sys.modules if name.startswith("openvino_telemetry")]
 assert not sockets, sockets

@@ -7,6 +7,7 @@ from recordings import write_bag
 
 from uav_detection.cli.main import main
 from uav_detection.errors import UavDetectionError
+from uav_detection.media.images import write_image
 from uav_detection.media.sources import Source
 
 FRAMES = list(np.random.default_rng(0).integers(256, size=(3, 6, 5, 3), dtype=np.uint8))
@@ -20,6 +21,12 @@ def test_a_bag_or_its_one_file_gives_every_frame_exactly(tmp_path, storage, topi
     for source in (Source(bag), Source(file)):
         assert source.fps == pytest.approx(5)
         np.testing.assert_array_equal([frame.pixels for frame in source], FRAMES)
+
+
+def test_a_folder_of_images_with_its_own_metadata_is_no_bag(tmp_path):
+    write_image(tmp_path / "a.png", FRAMES[0])
+    (tmp_path / "metadata.yaml").write_text("camera: nadir")
+    assert [frame.stem for frame in Source(tmp_path)] == ["a"]
 
 
 def test_a_bag_written_by_rosbag2(real_data):

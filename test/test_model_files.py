@@ -28,9 +28,12 @@ def write_description(path, **changes):
 
 
 @pytest.mark.parametrize("suffix", [WEIGHTS, GRAPH, FP16_GRAPH])
-def test_each_shipped_file_is_small_and_describes_the_same_model(suffix):
-    assert MODEL.file(suffix).stat().st_size < 8e6
-    assert read_info(MODEL.file(suffix)) == MODEL.info
+@pytest.mark.parametrize(("name", "limit"), [("fasterdet", 8e6), ("cascade", 16e6)])
+def test_each_shipped_file_is_small_and_describes_the_same_model(name, limit, suffix):
+    model = find_model(name)
+    assert model.file(suffix).stat().st_size < limit
+    assert read_info(model.file(suffix)) == model.info
+    assert sum(path.stat().st_size for path in model.path.parent.iterdir()) < 45e6
 
 
 @pytest.mark.parametrize("suffix", [WEIGHTS, GRAPH])

@@ -4,10 +4,11 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from conftest import require
-from rig import ERROR, WARN, assert_same_objects, class_names, node_command, running
+from rig import ERROR, WARN, assert_same_objects, class_names, node_command, running, stop
 
 # isort: split
 import onnx
@@ -91,6 +92,10 @@ def test_filters_change_live_and_bad_values_are_refused_with_the_reason(scene):
             rig.ask(scene.frame)
         assert time.monotonic() - started > 1.5
 
+        assert rig.set(model="cascade", conf=-1, classes="", max_detections=500).successful
+        rig.wait(lambda: "cascade" in info[-1].method)
+        assert_same_objects(rig.ask(scene.frame), Detector("cascade")(scene.frame), at_least=1)
+
         assert state(rig) == "active"
         assert not transition(rig, Transition.TRANSITION_CONFIGURE)
         assert rig.ask(scene.frame).detections
@@ -173,6 +178,12 @@ def test_shipped_parameters_with_overrides_and_a_clean_exit(scene, number, busy)
         rig.process.send_signal(number)
         assert rig.process.wait(30) == 0
         assert "Running fasterdet on " in rig.log
+
+
+def test_a_signal_during_the_imports_is_a_clean_exit_too():
+    with running(node_command()) as rig:
+        rig.wait(lambda: "_rclpy" in Path(f"/proc/{rig.process.pid}/maps").read_text())
+        assert stop(rig.process) == 0
 
 
 def test_the_parameter_file_shows_the_defaults():

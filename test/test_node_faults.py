@@ -131,6 +131,15 @@ def test_a_hung_runtime_ends_the_node_and_does_not_block_a_stop(scene, timeout, 
         assert rig.process.wait(30) == status
 
 
+def test_a_failed_preview_does_not_end_detection(scene):
+    prelude = "from uav_detection.ros import preview; preview.draw_detections = None"
+    with running(node_command(prelude=prelude)) as rig:
+        rig.listen(Image, "detector/preview")
+        while "The preview has stopped" not in rig.log:
+            rig.ask(scene.frame)
+        assert rig.ask(scene.frame).detections
+
+
 def test_a_long_start_shows_its_progress_and_can_be_stopped():
     prelude = """
 import time

@@ -13,14 +13,14 @@ torch = require("torch")
 
 from narrow import narrowed
 from torch.nn import functional
-from torchvision.ops import deform_conv2d
+from torchvision.ops import FeaturePyramidNetwork, deform_conv2d
 
 from uav_detection.cli.main import main
 from uav_detection.files import shipped_folder
 from uav_detection.media.images import read_image, write_image
 from uav_detection.nets.config import FPNConfig, MspConfig
 from uav_detection.nets.costs import count_costs
-from uav_detection.nets.fpn import EnhancementBranch, LocationBranch
+from uav_detection.nets.fpn import EnhancementBranch, LocationBranch, TopDown
 from uav_detection.nets.msp import Branch, Msp
 from uav_detection.nets.network import Network
 from uav_detection.nets.targets import Targets
@@ -89,6 +89,12 @@ def test_enhancement_is_attention_over_the_mean_of_the_levels():
     torch.testing.assert_close(result[5], pyramid[5] + functional.max_pool2d(refined, 4))
     doubled = functional.interpolate(refined, (16, 16), mode="bilinear")
     torch.testing.assert_close(result[2], pyramid[2] + doubled)
+
+
+def test_the_top_down_path_equals_torchvisions():
+    top_down = TopDown([1, 2, 3, 4], 5)
+    levels = {n: torch.randn(1, n - 1, 2 ** (6 - n), 3 * 2 ** (5 - n)) for n in (2, 3, 4, 5)}
+    torch.testing.assert_close(top_down(levels), FeaturePyramidNetwork.forward(top_down, levels))
 
 
 def test_location_carries_the_finest_level_up():

@@ -99,6 +99,8 @@ def test_launch_file(tmp_path, detector, scene):
     pytest.importorskip("launch_ros", reason="launch_ros comes only with a ROS 2 installation")
     bag = write_bag(tmp_path / "flight", {"/gimbal": [scene.frame] * 10})
     arguments = ["namespace:=uav3", "image_topic:=/nadir", "preset:=onboard", f"bag:={bag}"]
+    (tmp_path / "mine.yaml").write_text("/**:\n  ros__parameters:\n    conf: 1\n")
+    arguments += [f"params_file:={tmp_path}/mine.yaml", f"conf:={detector.conf}"]
     with running(
         ["ros2", "launch", "uav_detection", "detect.launch.py", *arguments], "uav3"
     ) as rig:

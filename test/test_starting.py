@@ -35,6 +35,12 @@ def started(recipe, classes):
     return network.eval()
 
 
+@pytest.mark.parametrize("name", ["fasterdet", "cascade"])
+def test_a_shipped_model_has_the_network_of_its_recipe(name):
+    recipe, tuning = load_recipe(name), fine_tuning_recipe(find_model(name))
+    assert (tuning.network, tuning.input_width) == (recipe.network, recipe.input_width)
+
+
 def test_cascade_starts_with_the_very_features_of_fasterdet(trained, images):
     cascade = started(load_recipe("cascade"), ("boat",))
     torch.testing.assert_close(cascade.levels(images), trained.levels(images), atol=1e-3, rtol=0)
@@ -48,6 +54,15 @@ def test_fine_tuning_keeps_the_boxes_and_the_classes_that_share_a_name(trained, 
     )
     assert new[..., 4].sigmoid().max() < 0.1
     assert tuned.head.stages[0].output.weight[5].equal(trained.head.stages[0].output.weight[7])
+
+
+def test_a_fine_tuning_recipe_can_add_msp_without_changing_a_result(tmp_path, trained, images):
+    (tmp_path / "msp.yaml").write_text("base: fine_tune\nnetwork: {msp: {}}\n")
+    tuned = started(
+        fine_tuning_recipe(FASTERDET, str(tmp_path / "msp.yaml")), FASTERDET.info.classes
+    )
+    assert tuned.config.msp.stages == (2, 3, 4)
+    torch.testing.assert_close(tuned.features(images), trained.features(images), atol=1e-3, rtol=0)
 
 
 def test_another_backbone_is_refused():

@@ -24,8 +24,13 @@ def rtx():
     return require("tensorrt_rtx_bindings")
 
 
-def test_graph_is_static_opset_17_with_an_fp16_trunk_and_an_fp32_head():
-    model = onnx.shape_inference.infer_shapes(onnx.load_from_string(GRAPH), data_prop=True)
+@pytest.fixture(params=["fasterdet", "cascade"])
+def graph(request):
+    return find_model(request.param).file(FP16_GRAPH).read_bytes()
+
+
+def test_graph_is_static_opset_17_with_an_fp16_trunk_and_an_fp32_head(graph):
+    model = onnx.shape_inference.infer_shapes(onnx.load_from_string(graph), data_prop=True)
     assert [opset.version for opset in model.opset_import] == [17]
     operators = {node.op_type for node in model.graph.node}
     assert {"TopK", "GridSample"} <= operators
@@ -33,17 +38,17 @@ def test_graph_is_static_opset_17_with_an_fp16_trunk_and_an_fp32_head():
     types = {value.name: value.type.tensor_type for value in model.graph.value_info}
     assert all(side.dim_value for tensor in types.values() for side in tensor.shape.dim)
     for node in model.graph.node:
-        in_head = node.name.startswith("/head/")
-        if node.output[0] in types and (in_head or node.op_type == "Conv"):
-            assert (types[node.output[0]].elem_type == onnx.TensorProto.FLOAT16) != in_head
+        exact = node.name.startswith("/head/") or "/deformable_sampling/" in node.name
+        if node.output[0] in types and (exact or node.op_type == "Conv"):
+            assert (types[node.output[0]].elem_type == onnx.TensorProto.FLOAT16) != exact
 
 
-def test_tensorrt_rtx_builds_the_shipped_graph(rtx):
-    builder, network, config, _parser = tensorrt_engines.prepare_build(rtx, GRAPH)
+def test_tensorrt_rtx_builds_the_shipped_graph(rtx, graph):
+    builder, network, config, _parser = tensorrt_engines.prepare_build(rtx, graph)
     assert network.get_input(0).dtype == rtx.uint8
     assert [network.get_output(index).dtype for index in (0, 1)] == [rtx.float32] * 2
     assert (rtx.uint8.itemsize, rtx.float32.itemsize) == (1, 4)
-    assert len(tensorrt_engines.build_plan(rtx, GRAPH)) > len(GRAPH) / 2
+    assert len(tensorrt_engines.build_plan(rtx, graph)) > len(graph) / 2
 
 
 def test_a_graph_that_does_not_parse_says_why(rtx):
@@ -53,12 +58,13 @@ def test_a_graph_that_does_not_parse_says_why(rtx):
         tensorrt_engines.build_plan(rtx, model.SerializeToString())
 
 
-def test_layers_held_in_fp32_are_the_whole_head_and_none_of_the_trunk(rtx):
-    _builder, network, _config, _parser = tensorrt_engines.prepare_build(rtx, GRAPH)
+def test_layers_held_in_fp32_are_the_head_and_the_sampling_alone(rtx, graph):
+    _builder, network, _config, _parser = tensorrt_engines.prepare_build(rtx, graph)
     names = {layer.name for layer in tensorrt_engines.position_arithmetic(rtx, network)}
-    nodes = onnx.load_from_string(GRAPH).graph.node
+    nodes = onnx.load_from_string(graph).graph.node
     assert {node.name for node in nodes if node.op_type in ("Exp", "GridSample")} <= names
-    assert not [name for name in names if name.startswith(("/backbone", "/neck"))]
+    in_trunk = [name for name in names if name.startswith(("/backbone", "/neck"))]
+    assert all("/deformable_sampling/" in name for name in in_trunk)
 
 
 def test_tensorrt_8_gets_its_flags_and_precision_constraints(monkeypatch):
@@ -102,7 +108,7 @@ def test_auto_prefers_tensorrt_and_replays_one_graph_for_each_frame(gpu, scene):
     assert not gpu.cuda.device
 
 
-def test_engine_is_rebuilt_only_for_another_version_or_gpu_or_a_cut_off_file(gpu):
+def test_engine_is_rebuilt_only_for_another_version_or_gpu_or_a_cut_off_file(gpu, caplog):
     def builds_after_start():
         Detector(backend="tensorrt")
         return gpu.build.call_count
@@ -110,7 +116,9 @@ def test_engine_is_rebuilt_only_for_another_version_or_gpu_or_a_cut_off_file(gpu
     assert [builds_after_start(), builds_after_start()] == [1, 1]
     (engine,) = gpu.cache.iterdir()
     engine.write_bytes(GRAPH[:1000])
+    caplog.set_level("INFO", "uav_detection")
     assert [builds_after_start(), builds_after_start()] == [2, 2]
+    assert "Building a TensorRT engine" in caplog.text
     gpu.trt.__version__ = "11.0.0"
     assert builds_after_start() == 3
     gpu.cuda.name = b"Fake Thor"

@@ -1,8 +1,8 @@
 # The ground-station model. It adds MSP to a model trained with cascade_trunk:
 #   uav-detect train DATA --recipe cascade --model runs/trunk/best.safetensors --out runs/cascade
 # Without --model, it starts from the backbone of fasterdet. docs/recipes.md describes every key.
-input_width: 1920
-input_height: 1088
+input_width: 1536
+input_height: 864
 
 network:
   backbone:
@@ -31,12 +31,13 @@ network:
 
 training:
   start_from: fasterdet
-  steps: 1500
+  steps: 3500
   batch_size: 8
-  muon_rate: 0.002
-  adam_rate: 0.001
+  muon_rate: 0.005
+  adam_rate: 0.002
   decay_share: 1
   validate_minutes: 60
   mosaic:
     size: 320
-    zoom: [0.7, 1.25]
+    zoom: [0.75, 1.35]
+    whole_share: 0.25

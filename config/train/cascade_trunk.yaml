@@ -6,7 +6,7 @@ network:
   msp: null
 
 training:
-  steps: 6000
+  steps: 4500
   muon_rate: 0.008
   adam_rate: 0.003
   decay_share: 0.7

@@ -22,7 +22,9 @@ class RecordedImage(NamedTuple):
 
 
 def is_bag(path: Path) -> bool:
-    return (path / _METADATA).is_file() or path.suffix.lower() in _SUFFIXES
+    if (path / _METADATA).is_file():  # a folder of images may have a file of that name too
+        return any(suffix in _SUFFIXES for file in path.iterdir() for suffix in file.suffixes)
+    return path.suffix.lower() in _SUFFIXES
 
 
 class BagImages:

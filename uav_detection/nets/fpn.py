@@ -6,6 +6,7 @@ import functools
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.ops import FeaturePyramidNetwork
 
 from uav_detection.nets.config import FPNConfig
@@ -26,6 +27,20 @@ def _smoothing(config: FPNConfig, stride: int = 1) -> nn.Module:
     if config.norm:
         return ConvNorm(width, width, 3, stride)
     return nn.Conv2d(width, width, 3, stride, padding=1)
+
+
+class TopDown(FeaturePyramidNetwork):
+    """torchvision's FPN, enlarging by a factor and not to a size, so that its graph is static."""
+
+    def forward(self, levels: Pyramid) -> Pyramid:
+        pyramid, above = {}, None
+        for level in (5, 4, 3, 2):
+            inner = self.inner_blocks[level - 2](levels[level])
+            above = (
+                inner if above is None else inner + functional.interpolate(above, scale_factor=2)
+            )
+            pyramid[level] = self.layer_blocks[level - 2](above)
+        return dict(sorted(pyramid.items()))
 
 
 class EnhancementBranch(nn.Module):
@@ -74,7 +89,7 @@ class FPN(nn.Module):
     def __init__(self, config: FPNConfig, widths: list[int], merged: bool) -> None:
         super().__init__()
         norm = functools.partial(nn.BatchNorm2d, momentum=0.03) if config.norm else None
-        self.top_down = FeaturePyramidNetwork(widths, config.width, norm_layer=norm)
+        self.top_down = TopDown(widths, config.width, norm_layer=norm)
         self.enhancement = EnhancementBranch(config.width) if config.enhancement else nn.Identity()
         self.location = LocationBranch(config) if config.location else nn.Identity()
         self.merge = _smoothing(config) if merged else None

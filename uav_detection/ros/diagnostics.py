@@ -68,6 +68,8 @@ class Diagnostics:
             seconds = time.monotonic() - models.loading.started
             text = f"Loading {models.loading.source[0].name}, for {seconds:.0f} s so far."
             problems.append(Problem("loading" if seconds > _REPEAT_SECONDS else "", WARN, text))
+        if error := self._pipeline.preview.worker.error:  # detection goes on without it
+            problems.append(Problem("preview", WARN, f"The preview has stopped: {error}"))
         if models.problem:  # logged when it happened
             problems.append(Problem("", WARN if models.detector else ERROR, models.problem))
         return problems

@@ -30,7 +30,7 @@ class Pipeline:
         self._settings, self._models, self._clock = settings, models, node.get_clock()
         self._detections = node.create_publisher(Detection2DArray, DETECTIONS_TOPIC, 10)
         self._timings = node.create_publisher(FrameTimings, TIMINGS_TOPIC, 10)
-        self._preview = Preview(node, settings)
+        self.preview = Preview(node, settings)
         self._failures = 0
         self.active = False
         self.tally = Tally()
@@ -43,14 +43,14 @@ class Pipeline:
 
     def pause(self) -> None:
         self.active = False
-        self._preview.worker.offer(None)
+        self.preview.worker.offer(None)
         if self._worker.offer(None):
             self.tally.count("dropped")
 
     def check(self) -> None:
         """Raises if frames can no longer be answered."""
-        for error in filter(None, (self._worker.error, self._preview.worker.error)):
-            raise error
+        if self._worker.error:
+            raise self._worker.error
         if self._worker.busy_seconds > self._settings["inference_timeout"]:
             raise UavDetectionError(
                 f"Inference has hung for {self._worker.busy_seconds:.0f} s. If this machine is "
@@ -60,7 +60,7 @@ class Pipeline:
     def stop(self) -> None:
         self.pause()
         self._worker.stop(_STOP_PATIENCE)
-        self._preview.worker.stop(1)
+        self.preview.worker.stop(1)
 
     def _process(self, arrival: Arrival) -> None:
         started, detector = time.monotonic(), self._models.detector
@@ -105,4 +105,4 @@ class Pipeline:
         self.tally.measure(
             {**times, "frame_age_ms": (now - stamp) / 1e6} if stamp and now else times
         )
-        self._preview.offer(View(frame, found, image.header))
+        self.preview.offer(View(frame, found, image.header))

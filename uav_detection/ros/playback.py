@@ -22,7 +22,7 @@ from uav_detection.media.bags import IMAGE, BagImages, is_bag
 from uav_detection.media.sources import Source
 from uav_detection.ros.messages import IMAGE_TYPES, frame_to_message
 from uav_detection.ros.process import log_through, run_process
-from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC
+from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
 
 logger = logging.getLogger("uav_detection.ros.playback")
 
@@ -93,11 +93,17 @@ class Playback(Node):
             self._images.publish(message)
             self._sent += 1
 
+    def _detector_listens(self) -> bool:
+        listeners = {each.node_name for each in self.get_subscriptions_info_by_topic(IMAGE_TOPIC)}
+        return NODE_NAME in listeners and self._images.get_subscription_count() > 0
+
     def play(self) -> None:
         # No time limit, because the detector may be building an engine.
-        while not self._images.get_subscription_count() and not self._stop.is_set():
+        while not self._detector_listens() and not self._stop.is_set():
             self._wait(0.1)
         self._wait(_SETTLE_SECONDS)
+        if self._stop.is_set():
+            return
         logger.info("Playing %s on %s", self._path, self._images.topic_name)
         self._play_once()
         while self._loop and not self._stop.is_set():

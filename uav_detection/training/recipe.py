@@ -149,10 +149,12 @@ def load_recipe(name_or_path: str, folder: Path = Path()) -> Recipe:
 
 
 def fine_tuning_recipe(model: Model, name_or_path: str = "fine_tune") -> Recipe:
-    """A recipe that starts from a model, and takes its network unless the file names one."""
+    """A recipe that starts from a model. A file that names no backbone changes its network."""
     info, content = model.info, _content(name_or_path, Path())
     base = {"input_width": info.input_width, "input_height": info.input_height}
-    content = {**base, "network": info.network, **content}
+    network = content.get("network")
+    has_own = isinstance(network, dict) and "backbone" in network
+    content = _merged(base if has_own else {**base, "network": info.network}, content)
     return checked(
         Recipe, _merged(content, {"training": {"start_from": str(model.path)}}), name_or_path
     )

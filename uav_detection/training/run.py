@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import cv2
 import torch
 from tqdm import tqdm
 
@@ -40,6 +41,10 @@ logger = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 60
 _SAVING_SHARE = 0.05  # of the time, at most. A checkpoint of the paper's size takes seconds.
+
+
+def _use_one_thread(_worker: int) -> None:
+    cv2.setNumThreads(0)  # there is already a worker for each core
 
 
 class Run:
@@ -70,8 +75,10 @@ class Run:
                     f"The run in {folder} was started on other images or labels."
                 )
             training_data = description.get("training_data", training_data)
-        elif earlier := initialise(network, training.classes, self.config.start_from):
-            training_data += f", after {earlier}"
+        else:
+            earlier = initialise(network, training.classes, self.config.start_from)
+            if earlier not in (None, training_data):
+                training_data += f", after {earlier}"
         self.info = ModelInfo(
             classes=training.classes,
             input_width=recipe.input_width,
@@ -113,7 +120,12 @@ class Run:
         steps = itertools.count(self.state.progress.steps)
         return iter(
             torch.utils.data.DataLoader(
-                self.batches, None, sampler=steps, num_workers=workers, pin_memory=on_gpu
+                self.batches,
+                None,
+                sampler=steps,
+                num_workers=workers,
+                pin_memory=on_gpu,
+                worker_init_fn=_use_one_thread,
             )
         )
 
