@@ -31,7 +31,7 @@ def draw_feature_maps(network: Network, input_size: tuple[int, int], frame: Fram
             maps[0].abs().mean(dim=0).numpy(), input_size, interpolation=cv2.INTER_NEAREST
         )
         strength = cv2.resize(strength[:height, :width], size, interpolation=cv2.INTER_AREA)
-        low, high = np.percentile(strength, [1, 99.8])
+        low, high = np.percentile(strength, [1, 97])  # a border column can dwarf the rest
         shades = (255 * (strength - low) / max(high - low, 1e-12)).clip(0, 255).astype(np.uint8)
         heat = cast(Frame, cv2.applyColorMap(shades, cv2.COLORMAP_INFERNO))
         write_caption(heat, f"{part}, stride {2**level}")
