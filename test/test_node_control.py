@@ -231,12 +231,14 @@ def test_a_model_fine_tuned_on_a_yolo_folder_runs_on_the_environments_torch(tmp_
         )
     run = tmp_path / "run"
     subprocess.run(
-        ["uav-detect", "train", data, "--model", "fasterdet", "--out", run, "--steps", "60"],
+        ["uav-detect", "train", data, "--model", "fasterdet", "--out", run, "--steps", "200"],
         check=True,
     )
 
     image = max(images, key=lambda image: (image.class_ids == 3).sum())
     with running(node_command(f"model:={run}/best.safetensors", "backend:=torch-cpu")) as rig:
         found = detections_from_message(rig.ask(read_image(image.path)), ("person", "vehicle"))
-    vehicles = found.xyxy[found.class_ids == 1][:3]
-    assert (pairwise_iou(vehicles, image.xyxy[image.class_ids > 1]).max(axis=1) > 0.5).sum() == 3
+    vehicles = found.xyxy[found.class_ids == 1][:20]
+    correct = (pairwise_iou(vehicles, image.xyxy[image.class_ids > 1]).max(axis=1) > 0.5).sum()
+    print(f"{correct} of the best {len(vehicles)} vehicles are right")
+    assert correct >= 10

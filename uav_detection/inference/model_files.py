@@ -39,7 +39,7 @@ class ModelInfo:
     @property
     def has_graphs(self) -> bool:
         """False for a Cascade R-CNN head, whose shapes depend on the image: it needs PyTorch."""
-        return bool(self.network["head"]["type"] != "cascade_rcnn")
+        return bool(self.network.get("head", {}).get("type") != "cascade_rcnn")
 
     @property
     def overlap_limit(self) -> float:
