@@ -28,24 +28,24 @@ class Source:
         if not path.exists():
             raise UavDetectionError(f"{path} does not exist.")
         self.path = path
-        self._bag = BagImages(path, topic) if is_bag(path) else None
-        if topic and not self._bag:
+        self.bag = BagImages(path, topic) if is_bag(path) else None
+        if topic and not self.bag:
             raise UavDetectionError(f"{path} is not a bag, so it has no topic '{topic}'.")
-        self.is_folder = path.is_dir() and not self._bag
+        self.is_folder = path.is_dir() and not self.bag
         self.files = list_images(path) if self.is_folder else [path, *path.glob("*")]
         if self.is_folder and (others := set(path.glob("[!.]*")) - set(self.files)):
             logger.warning(
                 "Skipping %d entries that are not images, such as %s", len(others), min(others)
             )
         self.is_video = not self.is_folder and path.suffix.lower() not in IMAGE_SUFFIXES
-        self._video = VideoReader(path) if self.is_video and not self._bag else None
+        self._video = VideoReader(path) if self.is_video and not self.bag else None
         self.fps, self.frame_count = DEFAULT_FPS, len(self.files)
         if self._video:
             self.fps, self.frame_count = self._video.fps, self._video.stated_frames
-        elif self._bag:
-            self.frame_count = self._bag.count
-            if self._bag.count > 1 and self._bag.seconds > 0:
-                self.fps = min(240.0, max(0.1, (self._bag.count - 1) / self._bag.seconds))
+        elif self.bag:
+            self.frame_count = self.bag.count
+            if self.bag.count > 1 and self.bag.seconds > 0:
+                self.fps = min(240.0, max(0.1, (self.bag.count - 1) / self.bag.seconds))
         self.unreadable: list[str] = []
 
     def _video_stem(self, number: int) -> str:
@@ -58,8 +58,8 @@ class Source:
         return [path.stem for path in self.files]
 
     def _decoders(self) -> Iterator[tuple[Path, Callable[[], Frame]]]:
-        if self._bag:
-            return ((self.path, partial(self._bag.decode, image)) for image in self._bag)
+        if self.bag:
+            return ((self.path, partial(self.bag.decode, image)) for image in self.bag)
         return ((path, partial(read_image, path)) for path in self.files)
 
     def __iter__(self) -> Iterator[SourceFrame]:
@@ -72,13 +72,13 @@ class Source:
             try:
                 pixels = decode()
             except (UavDetectionError, OSError) as error:
-                if not (self.is_folder or self._bag):
+                if not (self.is_folder or self.bag):
                     raise
-                self.unreadable.append(f"frame {number} of {path}" if self._bag else str(path))
-                logger.error("%s", f"Frame {number}: {error}" if self._bag else error)
+                self.unreadable.append(f"frame {number} of {path}" if self.bag else str(path))
+                logger.error("%s", f"Frame {number}: {error}" if self.bag else error)
                 continue
             yield SourceFrame(
-                path, number, self._video_stem(number) if self._bag else path.stem, pixels
+                path, number, self._video_stem(number) if self.bag else path.stem, pixels
             )
 
     def require_all_read(self) -> None:

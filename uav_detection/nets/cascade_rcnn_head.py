@@ -14,12 +14,11 @@ from uav_detection.nets.config import CascadeRCNNHeadConfig
 from uav_detection.nets.layers import Pyramid
 from uav_detection.nets.losses import PRIOR_LOGIT, SIGMOID_LOSSES, Losses
 from uav_detection.nets.region_proposals import RegionProposals
-from uav_detection.nets.sampling import sample_positives
+from uav_detection.nets.sampling import POSITIVE_SHARE, sample_positives
 from uav_detection.nets.targets import Matches, Targets, match
 
 _POOLED_SIDE = 7
 _DELTA_UNITS = (0.1, 0.1, 0.2, 0.2)  # of the first stage. The nth divides them by n.
-_POSITIVE_SHARE = 0.25
 
 
 def _image_size(pyramid: Pyramid) -> tuple[int, int]:
@@ -85,7 +84,7 @@ class CascadeRCNNHead(nn.Module):
         """The boxes that a stage trains on, padded with empty ones, and which were proposed."""
         candidates = torch.cat([boxes, targets.xyxy], dim=1)
         matches = match(candidates, targets, threshold)
-        quota = int(self.config.samples * _POSITIVE_SHARE)
+        quota = int(self.config.samples * POSITIVE_SHARE)
         positive = sample_positives(matches, quota, self.classes, self.config.category_aware)
         usable = (positive | matches.negative) & _has_area(candidates)
         priority = (torch.rand_like(matches.overlap) + 1 + positive) * usable

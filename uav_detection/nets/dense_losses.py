@@ -12,12 +12,11 @@ from uav_detection.nets.boxes import iou
 from uav_detection.nets.config import DenseCascadeHeadConfig
 from uav_detection.nets.dense_cascade_head import DenseCascadeHead, Predictions
 from uav_detection.nets.losses import SIGMOID_LOSSES, Losses
-from uav_detection.nets.sampling import sample_positives
+from uav_detection.nets.sampling import POSITIVE_SHARE, sample_positives
 from uav_detection.nets.targets import Matches, Targets, match
 
 _BOX_WEIGHT = 2.0
 _CELLS_PER_PROPOSAL = 48  # in training, one cell in this many goes on to the stages
-_POSITIVE_SHARE = 0.25  # of the proposals, under category-aware sampling
 
 
 def _cell_losses(
@@ -44,7 +43,7 @@ def _stage_losses(
     fit = iou(refined.xyxy.detach(), matches.xyxy) * matches.positive
     sampled = matches.positive
     if config.category_aware:  # boxes have no class, so they still learn from every positive
-        quota = max(1, int(proposals * _POSITIVE_SHARE))
+        quota = max(1, int(proposals * POSITIVE_SHARE))
         sampled = sample_positives(matches, quota, classes, category_aware=True)
     quality = functional.one_hot(matches.class_ids, classes) * (fit * sampled)[..., None]
     background = (matches.negative | sampled)[..., None]

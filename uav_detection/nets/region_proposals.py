@@ -11,7 +11,7 @@ from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 
 from uav_detection.nets.config import CascadeRCNNHeadConfig
 from uav_detection.nets.layers import Pyramid
-from uav_detection.nets.targets import Targets
+from uav_detection.nets.targets import Targets, is_ignored
 
 _RATIOS = (0.5, 1.0, 2.0)
 _LEVELS = 5
@@ -23,8 +23,8 @@ class _IgnoringNetwork(RegionProposalNetwork):
     ) -> tuple[list[Tensor], list[Tensor]]:
         labels, boxes = super().assign_targets_to_anchors(anchors, targets)
         for label, image_anchors, target in zip(labels, anchors, targets, strict=True):
-            region = Targets(image_anchors, label, target["ignored"][None])
-            label[(label == 0) & region.ignores(image_anchors[None])[0]] = -1
+            ignored = is_ignored(image_anchors[None], target["ignored"][None])[0]
+            label[(label == 0) & ignored] = -1
         return labels, boxes
 
     def compute_loss(

@@ -8,6 +8,8 @@ from torch.nn import functional
 
 from uav_detection.nets.targets import Matches
 
+POSITIVE_SHARE = 0.25  # of a stage's boxes, at most
+
 
 def sample_positives(matches: Matches, quota: int, classes: int, category_aware: bool) -> Tensor:
     """A (batch, k) mask of at most `quota` positives in each image.

@@ -15,12 +15,13 @@ class Targets(NamedTuple):
     class_ids: Tensor  # (batch, objects), -1 for padding
     ignored: Tensor  # (batch, height, width), true where there is neither object nor background
 
-    def ignores(self, xyxy: Tensor) -> Tensor:
-        """Which of the (batch, k, 4) boxes have their centre in an ignored region."""
-        _, height, width = self.ignored.shape
-        x, y = centres_and_sizes(xyxy)[0].long().unbind(-1)
-        pixels = y.clamp(0, height - 1) * width + x.clamp(0, width - 1)
-        return self.ignored.flatten(1).gather(1, pixels)
+
+def is_ignored(xyxy: Tensor, ignored: Tensor) -> Tensor:
+    """Which of the (batch, k, 4) boxes have their centre in a (batch, height, width) mask."""
+    _, height, width = ignored.shape
+    x, y = centres_and_sizes(xyxy)[0].long().unbind(-1)
+    pixels = y.clamp(0, height - 1) * width + x.clamp(0, width - 1)
+    return ignored.flatten(1).gather(1, pixels)
 
 
 class Matches(NamedTuple):
@@ -39,5 +40,5 @@ def match(boxes: Tensor, targets: Targets, threshold: float) -> Matches:
     overlap, nearest = overlaps.max(dim=2)
     positive = (overlap >= threshold) & (overlap > 0)
     class_ids = targets.class_ids.gather(1, nearest).clamp(min=0)
-    negative = ~positive & ~targets.ignores(boxes)
+    negative = ~positive & ~is_ignored(boxes, targets.ignored)
     return Matches(take_rows(targets.xyxy, nearest), class_ids, overlap, positive, negative)

@@ -18,7 +18,7 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.bags import IMAGE, BagImages, is_bag
+from uav_detection.media.bags import IMAGE
 from uav_detection.media.sources import Source
 from uav_detection.ros.messages import IMAGE_TYPES, frame_to_message
 from uav_detection.ros.process import log_through, run_process
@@ -42,9 +42,8 @@ class Playback(Node):
         self._path = Path(name).expanduser()
         if not name or not self._path.exists():
             raise UavDetectionError(f"The recording '{name}' does not exist.")
-        self._bag = BagImages(self._path, topic) if is_bag(self._path) else None
-        if not self._bag:
-            Source(self._path, topic)  # a bad file is refused before the wait for the detector
+        # This also refuses a bad file before the wait for the detector.
+        self._bag = Source(self._path, topic).bag
         kind = IMAGE_TYPES[self._bag.type if self._bag else IMAGE]
         self._images = self.create_publisher(kind, IMAGE_TOPIC, 1)
         simulated = self.get_parameter("use_sim_time").value
