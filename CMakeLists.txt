@@ -17,7 +17,7 @@ list(TRANSFORM subpackages REPLACE "/__init__.py$" "")
 install(FILES ${modules} DESTINATION ${python_dir}/${PROJECT_NAME})
 install(DIRECTORY ${subpackages} DESTINATION ${python_dir}/${PROJECT_NAME} PATTERN "*.pyc" EXCLUDE)
 
-foreach(executable detector_node playback with_large_frames)
+foreach(executable detector_node evaluator playback with_large_frames)
   install(PROGRAMS scripts/entry_points/${executable} DESTINATION lib/${PROJECT_NAME})
 endforeach()
 install(PROGRAMS scripts/entry_points/uav-detect DESTINATION bin)

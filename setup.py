@@ -8,5 +8,5 @@ DATA = {"uav_detection.models": "models", "uav_detection.config": "config"}
 setup(
     packages=[*find_packages(include=["uav_detection*"]), *DATA],
     package_dir=DATA,
-    package_data={package: ["*.*", "*/*.*"] for package in DATA},
+    package_data={package: ["*.*", "*/*.*", "*/*/*.*"] for package in DATA},
 )

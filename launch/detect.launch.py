@@ -1,128 +1,22 @@
 """Start the detector node, and play a bag or a video into it if one is given."""
 
-from collections.abc import Collection
-from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import Any
-
-import yaml
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 
-from uav_detection.files import shipped_folder
-from uav_detection.ros.settings import SETTINGS
-from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
-from uav_detection.ros.transport import large_frame_variables
+from uav_detection.ros.launching import ARGUMENTS, describe, detector_and_player
 
-PRESET_TOPICS = {"onboard": IMAGE_TOPIC, "ground_station": f"{IMAGE_TOPIC}/compressed"}
-ARGUMENTS = {
-    "image_topic": f"The camera's Image or CompressedImage topic. {IMAGE_TOPIC} if empty",
-    "detections_topic": f"Where to publish the detections. {DETECTIONS_TOPIC} if empty",
-    "namespace": "The namespace of the node and of its relative topics",
-    "preset": f"Parameters for a place of use: {' or '.join(PRESET_TOPICS)}",
-    "params_file": "A YAML file of the node's parameters. Overrides the preset",
-    "use_sim_time": "true to follow /clock, which a played recording then publishes",
-    "bag": "A bag to play into the node: its folder, or an .mcap or .db3 file",
-    "bag_topic": "The image topic to play, if the bag has several",
+OWN_ARGUMENTS = {
     "video": "A video, or a folder of images, to play into the node",
     "loop": "true to play the recording again and again",
-    **{name: f"{each.description}. Overrides params_file" for name, each in SETTINGS.items()},
 }
 
 
-def given(context: LaunchContext, kinds: dict[str, type]) -> dict[str, ParameterValue]:
-    """Those of the arguments that are set, as parameters of the right types."""
-    parameters = {}
-    for name, kind in kinds.items():
-        if text := context.launch_configurations[name]:
-            try:
-                value = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
-            except (KeyError, ValueError):
-                raise RuntimeError(f"{name} cannot be '{text}'. {ARGUMENTS[name]}") from None
-            parameters[name] = ParameterValue(value, value_type=kind)
-    return parameters
-
-
-def without(node: Any, names: Collection[str]) -> Any:
-    """A parsed YAML file, less the named parameters."""
-    if isinstance(node, yaml.MappingNode):
-        node.value = [
-            (key, without(value, names))
-            for key, value in node.value
-            if key.value not in names or isinstance(value, yaml.MappingNode)
-        ]
-    return node
-
-
-def copy_without(path: Path, names: Collection[str]) -> Path:
-    """ROS would let a file's `conf: 1` beat a later value of another type, such as `conf:=0.4`."""
-    content = without(yaml.compose(path.read_bytes()), names)
-    with NamedTemporaryFile("w", encoding="utf-8", suffix=".yaml", delete=False) as copy:
-        yaml.serialize(content, copy, allow_unicode=True)
-    return Path(copy.name)
-
-
-def parameter_files(preset: str, params_file: str) -> list[Path]:
-    if preset and preset not in PRESET_TOPICS:
-        raise RuntimeError(f"preset cannot be '{preset}'. {ARGUMENTS['preset']}")
-    files = [shipped_folder("config") / f"{preset}.yaml"] if preset else []
-    if params_file:
-        files.append(Path(params_file).expanduser())
-        if not files[-1].is_file():  # launch_ros would only warn, and run with the defaults
-            raise RuntimeError(f"params_file {files[-1]} does not exist")
-    return files or [shipped_folder("config") / "detector.yaml"]
-
-
-def end_launch(event: Any, context: LaunchContext) -> Shutdown | None:
-    if context.is_shutdown:
-        return None
-    if event.returncode:  # raising is what gives `ros2 launch` a failing status
-        raise RuntimeError(f"{event.process_name} stopped with status {event.returncode}")
-    return Shutdown()
-
-
 def nodes(context: LaunchContext) -> list[Node]:
-    arguments = context.launch_configurations
-    if arguments["bag"] and arguments["video"]:
+    bag, video = (context.launch_configurations[name] for name in ("bag", "video"))
+    if bag and video:
         raise RuntimeError("Give bag or video, not both")
-    recording = arguments["bag"] or arguments["video"]
-    image_topic = arguments["image_topic"] or PRESET_TOPICS.get(arguments["preset"], IMAGE_TOPIC)
-    shared = {
-        "package": "uav_detection",
-        "namespace": arguments["namespace"] or None,
-        "remappings": [
-            (IMAGE_TOPIC, image_topic),
-            (DETECTIONS_TOPIC, arguments["detections_topic"] or DETECTIONS_TOPIC),
-        ],
-        "additional_env": large_frame_variables(context.environment),
-        "output": "screen",
-        # In flight, this file may be part of a larger launch, which must outlive the detector.
-        "on_exit": end_launch if recording else None,
-    }
-    kinds = {name: type(each.default) for name, each in SETTINGS.items()}
-    overrides = given(context, {**kinds, "use_sim_time": bool})
-    files = parameter_files(arguments["preset"], arguments["params_file"])
-    parameters = [
-        *(copy_without(file, overrides) if overrides else file for file in files),
-        overrides,
-    ]
-    started = [Node(executable="detector_node", name=NODE_NAME, parameters=parameters, **shared)]
-    if recording:
-        settings = {
-            "recording": ParameterValue(recording, value_type=str),
-            **given(context, {"bag_topic": str, "loop": bool, "use_sim_time": bool}),
-        }
-        started.append(
-            Node(executable="playback", name="playback", parameters=[settings], **shared)
-        )
-    return started
+    return detector_and_player(context, bag or video, "playback", {"loop": bool})
 
 
 def generate_launch_description() -> LaunchDescription:
-    declarations = [
-        DeclareLaunchArgument(name, default_value="", description=description)
-        for name, description in ARGUMENTS.items()
-    ]
-    return LaunchDescription([*declarations, OpaqueFunction(function=nodes)])
+    return describe({**ARGUMENTS, **OWN_ARGUMENTS}, nodes)

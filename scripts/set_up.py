@@ -27,6 +27,7 @@ VENV = FOLDER / "venv"
 
 ROS_WHEELS = """
     rclpy[fastrtps] sensor-msgs geometry-msgs diagnostic-msgs lifecycle-msgs rosgraph-msgs
+    visualization-msgs
     rosidl-default-generators rosidl-core-generators
     ament-package ament-cmake ament-cmake-python ament-cmake-pytest ament-cmake-ros
     ament-cmake-gmock ament-cmake-gtest ament-cmake-include-directories python-cmake-module
@@ -36,6 +37,7 @@ BUILD_INPUTS = (
     "CMakeLists.txt",
     "package.xml",
     "config/*.*",
+    "config/vision_msgs/msg/*",
     "launch/*.py",
     "msg/*",
     "scripts/entry_points/*",

@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
@@ -22,9 +22,11 @@ def _message(frame, nanoseconds, compressed):
     return types["sensor_msgs/msg/Image"](header, height, width, "rgb8", 0, width * 3, rgb)
 
 
-def write_bag(path, topics, storage="MCAP", rate=5):
+def write_bag(path, topics, storage="MCAP", rate=5, compression="NONE"):
     """`topics` maps names to frames. Those whose name ends in `compressed` get that type."""
-    with Writer(path, version=9, storage_plugin=StoragePlugin[storage]) as writer:
+    writer = Writer(path, version=9, storage_plugin=StoragePlugin[storage])
+    writer.set_compression(CompressionMode[compression], CompressionFormat.ZSTD)
+    with writer:
         for topic, frames in topics.items():
             compressed = topic.endswith("compressed")
             kind = f"sensor_msgs/msg/{'CompressedImage' if compressed else 'Image'}"

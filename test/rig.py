@@ -23,8 +23,9 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
+from uav_detection.media.detection_messages import detections_from_message
 from uav_detection.msg import FrameTimings
-from uav_detection.ros.messages import detections_from_message, frame_to_message
+from uav_detection.ros.messages import frame_to_message
 
 EXECUTABLES = Path(get_package_prefix("uav_detection")) / "lib/uav_detection"
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR

@@ -18,8 +18,8 @@ from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import DescribeParameters
 from vision_msgs.msg import LabelInfo, VisionInfo
 
+from uav_detection.boxes import pairwise_iou
 from uav_detection.detector import Detector
-from uav_detection.inference.agreement import pairwise_iou
 from uav_detection.inference.model_files import GRAPH, find_model
 from uav_detection.ros.messages import detections_from_message
 from uav_detection.ros.model_topics import LATCHED

@@ -11,7 +11,7 @@ from narrow import NAMES, narrowed
 from uav_detection.datasets.labelled import Dataset, LabelledImage
 from uav_detection.datasets.visdrone import read_visdrone
 from uav_detection.detector import Detector
-from uav_detection.evaluation.coco import SCORE_FLOOR, score
+from uav_detection.evaluation.protocols import SCORE_FLOOR
 from uav_detection.inference.model_files import ModelInfo
 from uav_detection.inference.torch_runtime import TorchRuntime
 from uav_detection.media.images import read_image
@@ -20,6 +20,7 @@ from uav_detection.training.augmentation.batches import collate
 from uav_detection.training.augmentation.canvas import Canvas
 from uav_detection.training.processes import Processes
 from uav_detection.training.state import TrainingState
+from uav_detection.training.validation import score
 
 SIDE, CROPS, STEPS = 96, 3, 160
 
@@ -54,7 +55,7 @@ def test_overfits_real_crops(name, crops):
 
     info = ModelInfo(classes, SIDE, SIDE, SCORE_FLOOR, recipe.network.model_dump(), "crops", STEPS)
     detector = Detector(TorchRuntime(state.average, info))
-    truth = [LabelledImage(None, "", each.xyxy, each.class_ids, None) for each in canvases]
+    truth = [LabelledImage(None, "", each.xyxy, each.class_ids, each.xyxy[:0]) for each in canvases]
     ap50 = score(Dataset(classes, tuple(truth)), [detector(each.pixels) for each in canvases]).ap50
     print(f"{name}: AP50 {ap50:.3f} on {sum(len(image.xyxy) for image in truth)} objects")
     assert ap50 > 0.5

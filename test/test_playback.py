@@ -1,5 +1,6 @@
 """Recordings through the node: by playback, the demo and the launch file."""
 
+import json
 import re
 import subprocess
 import sys
@@ -76,6 +77,27 @@ def test_a_missing_recording_is_named():
     assert player.returncode == 1
 
 
+def test_the_evaluator_counts_dropped_frames_as_misses(tmp_path, scene):
+    (tmp_path / "labels").mkdir()
+    rows = "".join(f"{x},{y},{r - x},{b - y},1,4,0,0\n" for x, y, r, b in scene.cars_xyxy)
+    for number in range(12):
+        (tmp_path / f"labels/{number}.txt").write_text(rows)
+    bag = write_bag(tmp_path / "flight", {"/gimbal/compressed": [scene.frame] * 12}, rate=10)
+    settings = f"recording:={bag}", f"truth:={tmp_path}/labels", f"json:={tmp_path}/live.json"
+    namespace = ["-r", "__ns:=/replay"]
+    with running([*node_command("max_rate:=2", "conf:=0.3", "classes:=car"), *namespace]):
+        command = node_command(*settings, f"report:={tmp_path}", executable="evaluator")
+        output = subprocess.check_output([*command, *namespace], text=True, timeout=120)
+    live = json.loads((tmp_path / "live.json").read_text())
+    offline = live["offline"]
+    assert 0 < live["answered_frames"] < offline["answered_frames"] == 12
+    assert live["ap_of_answered_frames"] == pytest.approx(offline["ap"], abs=0.005)
+    assert live["recall"] == pytest.approx(offline["recall"] * live["coverage"])
+    assert offline["ap50"] > 0.3 and live["latency_ms"]["median"] > 1
+    assert re.search("fasterdet live +fasterdet offline", output)
+    assert "fasterdet offline" in (tmp_path / "report.html").read_text()
+
+
 def demo(*arguments):
     command = [sys.executable, "-m", "uav_detection.ros.demo", *arguments]
     return subprocess.run(
@@ -106,3 +128,11 @@ def test_launch_file(tmp_path, detector, scene):
     ) as rig:
         assert_same_objects(rig.wait(lambda: rig.answers)[0], detector(scene.frame))
         assert rig.process.wait(60) == 0
+
+
+def test_evaluate_launch_file(tmp_path, scene):
+    pytest.importorskip("launch_ros", reason="launch_ros comes only with a ROS 2 installation")
+    bag = write_bag(tmp_path / "flight", {"/gimbal": [scene.frame] * 3})
+    command = ["ros2", "launch", "uav_detection", "evaluate.launch.py", f"bag:={bag}"]
+    subprocess.run([*command, f"json:={tmp_path}/live.json"], check=True, timeout=120)
+    assert json.loads((tmp_path / "live.json").read_text())["offline"]["answered_frames"] == 3

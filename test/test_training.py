@@ -115,7 +115,7 @@ def test_a_run_learns_and_leaves_models_curves_and_a_picture(shapes, tmp_path):
 
 
 def test_best_stays_when_a_later_validation_is_worse(shapes, tmp_path, monkeypatch):
-    from uav_detection.evaluation.coco import Scores
+    from uav_detection.training.validation import Scores
 
     scores = iter(Scores(ap, ap, ap, {}, 0.5) for ap in (0.2, 0.4, 0.3))
     monkeypatch.setattr("uav_detection.training.run.score", lambda *_: next(scores))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +18,21 @@ class Detections:
     scores: NDArray[np.float32]  # (n,)
     class_ids: NDArray[np.int64]  # (n,): indices into `classes`
     classes: tuple[str, ...]  # all of the model's class names
+    track_ids: NDArray[np.int64] | None = None  # (n,), from a tracker
+
+    @classmethod
+    def none(cls, classes: tuple[str, ...] = ()) -> Detections:
+        return cls(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, int), classes)
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def take(self, rows: NDArray[Any] | slice) -> Detections:
+        """Those that indices, a mask or a slice pick."""
+        ids = None if self.track_ids is None else self.track_ids[rows]
+        return Detections(
+            self.xyxy[rows], self.scores[rows], self.class_ids[rows], self.classes, ids
+        )
 
     @property
     def class_names(self) -> list[str]:

@@ -29,6 +29,13 @@ class StageTimes(NamedTuple):
     postprocess_ms: float
 
 
+def split_names(names: Sequence[str] | str | None) -> tuple[str, ...]:
+    """Class names, from a list or from text with commas."""
+    if isinstance(names, str):
+        return tuple(name.strip() for name in names.split(",") if name.strip())
+    return tuple(names or ())
+
+
 def check_settings(
     info: ModelInfo, conf: float | None, classes: Sequence[str] | str | None, max_detections: int
 ) -> list[bool]:
@@ -37,9 +44,8 @@ def check_settings(
         raise UavDetectionError(f"conf must be from 0 to 1, not {conf}.")
     if max_detections < 1:
         raise UavDetectionError(f"max_detections must be 1 or more, not {max_detections}.")
-    if isinstance(classes, str):
-        classes = [name.strip() for name in classes.split(",") if name.strip()]
-    for name in classes or ():
+    classes = split_names(classes)
+    for name in classes:
         if name not in info.classes:
             raise UavDetectionError(
                 f"The model has no class '{name}'. {suggest(str(name), info.classes)}"

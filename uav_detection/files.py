@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from uav_detection.errors import UavDetectionError
 
@@ -43,6 +45,31 @@ def read_text(path: Path, max_mebibytes: int) -> str:
         raise UavDetectionError(
             f"{path}, line {line}: not UTF-8 text. Save it as UTF-8."
         ) from error
+
+
+def parse_json(text: str, source: object) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UavDetectionError(f"{source} is not valid JSON: {error}") from error
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
+    """Refuse files that would replace an input, one another, or unasked any other file."""
+    protected, taken = {path.resolve() for path in inputs}, set()
+    for path in outputs:
+        resolved = path.resolve()
+        if resolved in protected:
+            raise UavDetectionError(f"{path} is an input. Choose another place for the output.")
+        if resolved in taken:
+            raise UavDetectionError(f"Two outputs would both be written to {path}.")
+        if path.is_dir():
+            raise UavDetectionError(f"{path} is a folder, and this output is a file.")
+        if blocking := next((each for each in resolved.parents if each.is_file()), None):
+            raise UavDetectionError(f"{path} cannot be written, because {blocking} is a file.")
+        if not overwrite and path.is_file() and path.stat().st_size:
+            raise UavDetectionError(f"{path} exists. Pass --overwrite to replace it.")
+        taken.add(resolved)
 
 
 @contextmanager

@@ -9,7 +9,9 @@ import click
 from uav_detection.cli.ablate import ablate
 from uav_detection.cli.describe import describe
 from uav_detection.cli.doctor import doctor
+from uav_detection.cli.evaluate import evaluate
 from uav_detection.cli.export import export
+from uav_detection.cli.make_bag import make_bag
 from uav_detection.cli.predict import predict
 from uav_detection.cli.reporting import reporting
 from uav_detection.cli.train import train
@@ -23,7 +25,7 @@ class ReportingGroup(click.Group):
 
 main = ReportingGroup(
     "uav-detect",
-    [predict, train, ablate, describe, export, doctor],
+    [predict, evaluate, make_bag, train, ablate, describe, export, doctor],
     help="Find small objects in drone images and video.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

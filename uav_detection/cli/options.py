@@ -21,6 +21,15 @@ backend = click.option(
     help="The runtime. auto takes the fastest that works.",
 )
 topic = click.option("--topic", help="The image topic to read, if a bag has several.")
+max_detections = click.option(
+    "--max-detections", type=click.IntRange(1), default=500, show_default=True, help="In a frame."
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+split = click.option(
+    "--split",
+    type=click.Choice(["val", "test", "train", "held-out"]),
+    help="A data set's part. held-out is what training keeps aside.  [default: val, else test]",
+)
 training_data = click.argument("data", type=click.Path(exists=True, path_type=Path))
 run_folder = click.option(
     "--out",

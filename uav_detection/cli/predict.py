@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from uav_detection.cli import options
 from uav_detection.detector import Detector
+from uav_detection.files import check_outputs
 from uav_detection.media import sinks
 from uav_detection.media.sources import Source
 
@@ -19,6 +20,10 @@ def _result_sink(result_format: str, out: Path | None, source: Source) -> sinks.
         return sinks.JsonLinesSink(out)
     if result_format == "coco":
         return sinks.CocoSink(out, source)
+    if result_format == "bag":
+        if out is None:
+            raise click.UsageError("--format bag needs --out, the new bag's path.")
+        return sinks.BagSink(out)
     if out is None:
         raise click.UsageError("--format visdrone writes a file for each image: give --out DIR.")
     return sinks.VisDroneSink(out, source)
@@ -31,23 +36,23 @@ def _result_sink(result_format: str, out: Path | None, source: Source) -> sinks.
 @options.backend
 @click.option("--conf", type=float, help="The lowest score to report.  [default: the model's]")
 @click.option("--classes", help="Report only these classes, separated by commas.")
-@click.option("--max-detections", default=500, show_default=True, help="For each frame.")
+@options.max_detections
 @click.option(
     "--format",
     "result_format",
-    type=click.Choice(["jsonl", "coco", "visdrone"]),
+    type=click.Choice(["jsonl", "coco", "visdrone", "bag"]),
     default="jsonl",
     show_default=True,
 )
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
-    help="The result file, or a folder for visdrone.  [default: standard output]",
+    help="The result file, a new bag, or a folder for visdrone.  [default: standard output]",
 )
 @click.option(
     "--draw", type=click.Path(path_type=Path), help="Draw into an image, a video or a folder."
 )
-@click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+@options.overwrite
 def predict(
     path: Path,
     topic: str | None,
@@ -66,7 +71,7 @@ def predict(
     outputs = [_result_sink(result_format, out, source)]
     if draw:
         outputs.append(sinks.drawing_sink(draw, source))
-    sinks.check_targets(outputs, source, overwrite)
+    check_outputs([file for each in outputs for file in each.paths], source.files, overwrite)
     detector = Detector(
         model, backend=backend, conf=conf, classes=classes, max_detections=max_detections
     )

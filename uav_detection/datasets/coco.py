@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import math
 import re
@@ -15,17 +16,17 @@ import numpy as np
 
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import (
-    IGNORED,
     Dataset,
     LabelledImage,
     Row,
     checked_classes,
     clip_of,
+    crowd_of,
 )
 from uav_detection.datasets.rows import checked_numbers, corners
 from uav_detection.datasets.splits import Part, split_named
 from uav_detection.errors import UavDetectionError
-from uav_detection.files import read_text
+from uav_detection.files import parse_json, read_text
 
 Parsed = TypeVar("Parsed")
 
@@ -38,10 +39,7 @@ class _Document:
 
     def __init__(self, path: Path) -> None:
         self.path, self.text = path, read_text(path, _MAX_MEBIBYTES)
-        try:
-            self.content = json.loads(self.text)
-        except (ValueError, RecursionError) as error:
-            raise UavDetectionError(f"{path} is not valid JSON: {error}") from error
+        self.content = parse_json(self.text, path)
 
     def each(self, key: str, parse: Callable[[dict[str, Any]], Parsed]) -> list[Parsed]:
         entries = self.content.get(key) if isinstance(self.content, dict) else None
@@ -164,16 +162,19 @@ def read_coco(path: Path) -> Dataset:
         if category not in class_ids:
             raise ValueError(f"no category has the id {category}")
         ignored = any(float(entry.get(flag) or 0) for flag in ("iscrowd", "ignore"))
-        rows[image_id].append((*_box(entry), IGNORED if ignored else class_ids[category]))
+        class_id = class_ids[category]
+        rows[image_id].append((*_box(entry), crowd_of(class_id) if ignored else class_id))
 
     document.each("annotations", add_annotation)
     folders = _image_folders(path)
 
     def read_image_entry(entry: dict[str, Any]) -> LabelledImage:
         image = _find_image(entry["file_name"], folders)
-        return _upright_image(image, entry, rows[str(entry["id"])])
+        labelled = _upright_image(image, entry, rows[str(entry["id"])])
+        return dataclasses.replace(labelled, coco_id=str(entry["id"]))
 
-    return Dataset(classes, tuple(document.each("images", read_image_entry)))
+    images = tuple(document.each("images", read_image_entry))
+    return Dataset(classes, images, dict(zip(class_ids, classes, strict=True)))
 
 
 def find_coco(path: Path) -> list[Part]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from uav_detection.datasets.coco import find_coco
 from uav_detection.datasets.labelled import Dataset, joined
-from uav_detection.datasets.splits import Part, split_named
+from uav_detection.datasets.splits import HELD_OUT_SHARE, Part, split_named
 from uav_detection.datasets.uavdt import find_uavdt
 from uav_detection.datasets.visdrone import find_visdrone
 from uav_detection.datasets.yolo import find_darknet, find_yolo
@@ -45,10 +45,30 @@ def _find(path: Path) -> list[Part]:
     return []
 
 
+def is_dataset(path: Path) -> bool:
+    return bool(_find(path))
+
+
 def find_parts(path: Path) -> list[Part]:
     if parts := _find(path):
         return parts
     raise UavDetectionError(f"{path} is not a data set that can be read. Expected {_LAYOUTS}.")
+
+
+def read_split(path: Path, split: str | None) -> Dataset:
+    """The part to score on: the named one, or else one that is not for training."""
+    if split == "held-out":
+        training, validation = read_for_training(path)
+        return validation or training.hold_out(HELD_OUT_SHARE)[1]
+    parts = find_parts(path)
+    for wanted in [split] if split else ["val", "test", None]:
+        if chosen := [part.read() for part in parts if part.split == wanted]:
+            if wanted and not split:
+                logger.info("Reading the %s split of %s", wanted, path)
+            return joined(chosen)
+    found = sorted({part.split for part in parts if part.split})
+    advice = f"Choose with --split from: {', '.join(found)}." if found else "Leave out --split."
+    raise UavDetectionError(f"{path} has no {split or 'val or test'} split. {advice}")
 
 
 def read_for_training(path: Path) -> tuple[Dataset, Dataset | None]:

@@ -7,19 +7,27 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from uav_detection.errors import UavDetectionError
 
-IGNORED = -1  # the class id of a region that is neither object nor background
+# The class ids of boxes that are neither object nor background. Protocols tell them apart.
+IGNORED, OTHER = -1, -2  # an unlabelled region, and an object of none of the classes
+_FIRST_CROWD = -3
 Row = tuple[float, float, float, float, int]  # left, top, right, bottom, class id
 
 # Roboflow's altered copies of one image, and VisDrone's and UAVDT's frames in other formats.
 _CLIP = re.compile(r"\d{7}(?=_\d{5}_d_)|[MS]\d{4}(?=_img\d{6})|.+(?=\.rf\.[0-9a-f]+$)")
+
+
+def crowd_of(class_id: Any) -> Any:
+    """The id of a box that holds any number of one class's objects. It is its own inverse."""
+    return _FIRST_CROWD - class_id
 
 
 def clip_of(image: Path) -> str:
@@ -34,6 +42,8 @@ class LabelledImage:
     xyxy: NDArray[np.float32]  # (objects, 4), in the pixels of the upright image
     class_ids: NDArray[np.int64]  # (objects,)
     ignored_xyxy: NDArray[np.float32]  # regions that are neither object nor background
+    ignored_ids: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    coco_id: str | None = None  # what a COCO results file calls it
 
     @classmethod
     def from_rows(cls, path: Path, clip: str, rows: ArrayLike) -> LabelledImage:
@@ -41,8 +51,19 @@ class LabelledImage:
         table = np.array(rows, np.float32).reshape(-1, 5)
         table = table[(table[:, 2:4] > table[:, :2]).all(axis=1)]
         xyxy, class_ids = table[:, :4], table[:, 4].astype(np.int64)
-        is_object = class_ids != IGNORED
-        return cls(path, clip, xyxy[is_object], class_ids[is_object], xyxy[~is_object])
+        is_object = class_ids >= 0
+        ignored = xyxy[~is_object], class_ids[~is_object]
+        return cls(path, clip, xyxy[is_object], class_ids[is_object], *ignored)
+
+    def renumbered(self, numbers: NDArray[np.int64]) -> LabelledImage:
+        """With class n as `numbers[n]`. Where that is negative, its objects are left out."""
+        class_ids, ignored_ids = numbers[self.class_ids], self.ignored_ids.copy()
+        crowds = numbers[crowd_of(ignored_ids[ignored_ids < OTHER])]
+        ignored_ids[ignored_ids < OTHER] = np.where(crowds < 0, OTHER, crowd_of(crowds))
+        kept = class_ids >= 0
+        return dataclasses.replace(
+            self, xyxy=self.xyxy[kept], class_ids=class_ids[kept], ignored_ids=ignored_ids
+        )
 
     def scaled(self, factors: NDArray[np.float64]) -> LabelledImage:
         """With its boxes multiplied by (x, y) factors."""
@@ -52,7 +73,7 @@ class LabelledImage:
         )
 
 
-def checked_classes(names: Sequence[object], source: Path) -> tuple[str, ...]:
+def checked_classes(names: Sequence[object], source: object) -> tuple[str, ...]:
     """A class list in which every name is text, and none comes twice."""
     if not names:
         raise UavDetectionError(f"{source} names no classes.")
@@ -74,6 +95,7 @@ def checked_classes(names: Sequence[object], source: Path) -> tuple[str, ...]:
 class Dataset:
     classes: tuple[str, ...]
     images: tuple[LabelledImage, ...]
+    coco_ids: dict[str, str] = field(default_factory=dict)  # class names by COCO's category id
 
     @property
     def has_objects(self) -> bool:
@@ -88,10 +110,8 @@ class Dataset:
                     f"{image.path} has a '{self.classes[class_id]}', which is not one of the "
                     f"classes {', '.join(classes)}."
                 )
-        renumbered = (
-            dataclasses.replace(image, class_ids=numbers[image.class_ids]) for image in self.images
-        )
-        return Dataset(classes, tuple(renumbered))
+        renumbered = tuple(image.renumbered(numbers) for image in self.images)
+        return Dataset(classes, renumbered, self.coco_ids)
 
     def hold_out(self, share: float) -> tuple[Dataset, Dataset]:
         """Training and held-out parts with no clip in common, the same on every machine."""
@@ -120,12 +140,12 @@ class Dataset:
         held_clips = set(held)
         kept = tuple(image for image in self.images if image.clip not in held_clips)
         held_out = tuple(image for clip in held for image in clips[clip])
-        return Dataset(self.classes, kept), Dataset(self.classes, held_out)
+        return dataclasses.replace(self, images=kept), dataclasses.replace(self, images=held_out)
 
 
 def joined(parts: Sequence[Dataset]) -> Dataset:
     """Several data sets as one, with their classes matched by name."""
     classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))
-    return Dataset(
-        classes, tuple(image for part in parts for image in part.with_classes(classes).images)
-    )
+    images = tuple(image for part in parts for image in part.with_classes(classes).images)
+    agree = all(part.coco_ids == parts[0].coco_ids for part in parts)
+    return Dataset(classes, images, parts[0].coco_ids if agree else {})

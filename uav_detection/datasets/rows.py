@@ -16,12 +16,12 @@ COMMAS = re.compile("[,;\t]")
 SPACES = re.compile(r"\s+")
 _BLANK = ",; \t"
 _MAX_MEBIBYTES = 16
-_MAX_NUMBER = 1e6
+MAX_NUMBER = 1e6
 
 
 def checked_numbers(fields: Sequence[str | float]) -> list[float]:
     numbers = [float(field) for field in fields]
-    if not all(abs(number) < _MAX_NUMBER for number in numbers):  # NaN fails this too
+    if not all(abs(number) < MAX_NUMBER for number in numbers):  # NaN fails this too
         raise ValueError("a number is out of range")
     return numbers
 
@@ -31,6 +31,18 @@ def corners(xywh: Sequence[float]) -> tuple[float, float, float, float]:
     if width < 0 or height < 0:
         raise ValueError("the size is negative")
     return left, top, left + width, top + height
+
+
+def list_text_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".txt")
+
+
+def has_separators(files: Sequence[Path]) -> bool:
+    """Whether these are VisDrone's files or YOLO's, whose fields have only spaces between them."""
+    for path in files:
+        if row := read_text(path, _MAX_MEBIBYTES).strip(_BLANK + "\n").partition("\n")[0]:
+            return len(COMMAS.split(row.strip(_BLANK))) > 7 or ("," in row and " " not in row)
+    return True
 
 
 def read_rows(

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from uav_detection.datasets.labelled import Dataset
 
 Split = Literal["train", "val", "test"]
+HELD_OUT_SHARE = 0.08
 
 _WORDS: dict[Split, str] = {
     "train": "train|training|trainval",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
-from uav_detection.datasets.labelled import IGNORED, Dataset, LabelledImage, Row
+from uav_detection.datasets.labelled import IGNORED, OTHER, Dataset, LabelledImage, Row, crowd_of
 from uav_detection.datasets.rows import COMMAS, corners, read_rows
 from uav_detection.datasets.splits import Part
 from uav_detection.detections import Detections
@@ -33,8 +33,8 @@ def _parse_row(numbers: list[float]) -> Row:
     score, category = numbers[4:6]
     if category not in range(len(CLASSES) + 2):
         raise ValueError(f"category {category:g} is not one of 0 to 11")
-    is_object = score != 0 and 1 <= category <= len(CLASSES)
-    return *corners(numbers[:4]), int(category) - 1 if is_object else IGNORED
+    class_id = int(category) - 1 if score else crowd_of(int(category) - 1)
+    return *corners(numbers[:4]), {0.0: IGNORED, len(CLASSES) + 1: OTHER}.get(category, class_id)
 
 
 def read_labels(image: Path, labels: Path) -> LabelledImage:

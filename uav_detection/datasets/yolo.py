@@ -21,13 +21,13 @@ from uav_detection.yaml_files import read_yaml
 logger = logging.getLogger(__name__)
 
 _DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml")
-_NAME_LISTS = ("obj.names", "_darknet.labels", "classes.txt")
-_FIELDS = "'class x y width height', or a class and a polygon, in shares of the image's size"
+NAME_LISTS = ("obj.names", "_darknet.labels", "classes.txt")
+FIELDS = "'class x y width height', or a class and a polygon, in shares of the image's size"
 _OVERHANG = 0.5  # a box may stick out this far. Beyond it, the numbers are probably pixels.
 _MAX_LIST_MEBIBYTES = 256
 
 
-def _parse_row(classes: int, has_keypoints: bool, numbers: list[float]) -> Row:
+def parse_row(classes: int, has_keypoints: bool, numbers: list[float]) -> Row:
     class_id, *values = numbers
     if class_id not in range(classes):
         raise ValueError(f"class {class_id:g} is not one of 0 to {classes - 1}")
@@ -63,10 +63,10 @@ def _read_images(images: list[Path], classes: tuple[str, ...], has_keypoints: bo
         )
     if not all(files):
         logger.info("%d images have no label file, and count as background.", files.count(None))
-    parse = partial(_parse_row, len(classes), has_keypoints)
+    parse = partial(parse_row, len(classes), has_keypoints)
     labelled = []
     for image, file in zip(images, files, strict=True):
-        rows = read_rows(file, SPACES, _FIELDS, parse) if file else []
+        rows = read_rows(file, SPACES, FIELDS, parse) if file else []
         size = np.array(read_geometry(image)[:2], np.float64)
         labelled.append(LabelledImage.from_rows(image, clip_of(image), rows).scaled(size))
     return Dataset(classes, tuple(labelled))
@@ -100,7 +100,7 @@ def _listed_images(entry: str, bases: list[Path], source: Path) -> list[Path]:
     return images
 
 
-def _class_names(description: dict[str, Any], path: Path) -> tuple[str, ...]:
+def _described_classes(description: dict[str, Any], path: Path) -> tuple[str, ...]:
     names = description.get("names")
     if isinstance(names, dict):
         if set(names) != {str(number) for number in range(len(names))}:
@@ -115,7 +115,7 @@ def _class_names(description: dict[str, Any], path: Path) -> tuple[str, ...]:
 
 def _described_parts(path: Path) -> list[Part]:
     description = read_yaml(path, as_text=True)  # classes named `no` or `007` stay as written
-    classes = _class_names(description, path)
+    classes = _described_classes(description, path)
     root, here = description.get("path"), path.absolute().parent
     bases = [here / root, here] if isinstance(root, str) else [here]
     if any((here / name).is_dir() for name in ("images", "train")):
@@ -142,9 +142,23 @@ def _described_parts(path: Path) -> list[Part]:
     return parts
 
 
+def _listed_classes(path: Path) -> tuple[str, ...]:
+    return checked_classes(read_text(path, 1).strip().split("\n"), path)
+
+
+def classes_near(folder: Path) -> tuple[str, ...] | None:
+    """The names that a folder of label files numbers, from a list in it or above it."""
+    for place in (folder, folder.absolute().parent):
+        for path in (place / name for name in NAME_LISTS + _DESCRIPTIONS):
+            if path.is_file() and path.name in NAME_LISTS:
+                return _listed_classes(path)
+            if path.is_file():
+                return _described_classes(read_yaml(path, as_text=True), path)
+    return None
+
+
 def _darknet_parts(names: Path) -> list[Part]:
-    lines = read_text(names, 1).strip().split("\n")
-    classes = checked_classes(lines, names)
+    classes = _listed_classes(names)
 
     def read(folder: Path) -> Dataset:
         return _read_images(list_images(folder, nested=True), classes, has_keypoints=False)
@@ -167,7 +181,7 @@ def find_yolo(path: Path) -> list[Part]:
 
 
 def find_darknet(folder: Path) -> list[Part]:
-    names = next((folder / name for name in _NAME_LISTS if (folder / name).is_file()), None)
+    names = next((folder / name for name in NAME_LISTS if (folder / name).is_file()), None)
     # A COCO export may come with a list of its classes too.
     has_labels = names and any(path != names for path in folder.rglob("*.txt"))
     return _darknet_parts(names) if names and has_labels else []

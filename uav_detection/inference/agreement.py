@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from uav_detection.boxes import pairwise_iou
 from uav_detection.detections import Detections
 
 # Wide enough for bf16, where a near tie can let a neighbouring cell's box win.
@@ -14,14 +14,6 @@ SCORE_TOLERANCE = 0.1
 _MIN_IOU = 0.7
 _MIN_SHARE = 0.9
 _MAX_MEDIAN_ERROR = 0.5  # pixels
-
-
-def pairwise_iou(first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.float32]:
-    low = np.maximum(first[:, None, :2], second[:, :2])
-    high = np.minimum(first[:, None, 2:], second[:, 2:])
-    intersection = (high - low).clip(0).prod(axis=-1)
-    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=-1) for boxes in (first, second)]
-    return np.asarray(intersection / (areas[0][:, None] + areas[1] - intersection))
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,12 @@ from typing import Any, TextIO
 from uav_detection.datasets import visdrone
 from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError
+from uav_detection.media.bags.writing import BagWriter, check_new_bag
 from uav_detection.media.drawing import draw_detections
 from uav_detection.media.images import IMAGE_SUFFIXES, write_image
 from uav_detection.media.sources import Source, SourceFrame
 from uav_detection.media.video import VIDEO_SUFFIXES, WRITABLE_SUFFIXES, VideoWriter
+from uav_detection.ros.topics import DETECTIONS_TOPIC, LABELS_TOPIC
 
 JSONL_VERSION = 1
 
@@ -116,6 +118,25 @@ class VisDroneSink(Sink):
         (self._folder / f"{frame.stem}.txt").write_text(text)
 
 
+class BagSink(Sink):
+    """The topics that the node would publish, at the times of their frames."""
+
+    def __init__(self, path: Path) -> None:
+        check_new_bag(path)
+        self.paths, self._path = [], path
+        self._bag: BagWriter | None = None
+
+    def write(self, frame: SourceFrame, found: Detections) -> None:
+        if self._bag is None:
+            self._bag = BagWriter(self._path)
+            self._bag.write_classes(f"/{LABELS_TOPIC}", frame.recorded, found.classes)
+        self._bag.write_detections(f"/{DETECTIONS_TOPIC}", frame.recorded, frame.header, found)
+
+    def close(self) -> None:
+        if self._bag:
+            self._bag.close()
+
+
 class PictureSink(Sink):
     """Draws into one image file, or into a folder of JPEGs."""
 
@@ -152,20 +173,3 @@ def drawing_sink(target: Path, source: Source) -> Sink:
     if suffix in VIDEO_SUFFIXES:
         raise UavDetectionError(f"Cannot write {target}. Use {', '.join(WRITABLE_SUFFIXES)}.")
     return PictureSink(target, source)
-
-
-def check_targets(sinks: list[Sink], source: Source, overwrite: bool) -> None:
-    """Refuse outputs that would replace an input, one another, or unasked any other file."""
-    inputs = {path.resolve() for path in source.files}
-    taken = set()
-    for path in (path for sink in sinks for path in sink.paths):
-        resolved = path.resolve()
-        if resolved in inputs:
-            raise UavDetectionError(f"{path} is an input. Choose another place for the output.")
-        if resolved in taken:
-            raise UavDetectionError(f"Two outputs would both be written to {path}.")
-        if path.is_dir():
-            raise UavDetectionError(f"{path} is a folder, and this output is a file.")
-        if not overwrite and path.is_file() and path.stat().st_size:
-            raise UavDetectionError(f"{path} exists. Pass --overwrite to replace it.")
-        taken.add(resolved)

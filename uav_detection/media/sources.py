@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.bags import BagImages, is_bag
+from uav_detection.media.bags.message_types import FrameHeader, header_of
+from uav_detection.media.bags.reading import Bag, is_bag
+from uav_detection.media.encodings import decode_image
 from uav_detection.media.images import IMAGE_SUFFIXES, Frame, list_images, read_image
 from uav_detection.media.video import DEFAULT_FPS, VideoReader
+
+if TYPE_CHECKING:
+    from uav_detection.media.bags.storage import Recorded
 
 logger = logging.getLogger(__name__)
 
@@ -21,16 +26,25 @@ class SourceFrame(NamedTuple):
     number: int  # its place in the source, from 0
     stem: str  # for the files that are written about it
     pixels: Frame
+    header: FrameHeader
+    recorded: int  # nanoseconds
+
+
+def numbered_header(number: int, fps: float) -> FrameHeader:
+    """For frames that have no stamp of their own. They start at 1 s, since ROS reads 0 as unset."""
+    return FrameHeader(10**9 + round(number / fps * 1e9), "camera")
 
 
 class Source:
-    def __init__(self, path: Path, topic: str | None = None) -> None:
+    def __init__(self, path: Path, topic: str | None = None, bag: Bag | None = None) -> None:
+        """`bag` is the one at `path`, if that is already open."""
         if not path.exists():
             raise UavDetectionError(f"{path} does not exist.")
         self.path = path
-        self.bag = BagImages(path, topic) if is_bag(path) else None
+        self.bag = bag or (Bag(path) if is_bag(path) else None)
         if topic and not self.bag:
             raise UavDetectionError(f"{path} is not a bag, so it has no topic '{topic}'.")
+        self.topic = self.bag.choose_camera(topic) if self.bag else ""
         self.is_folder = path.is_dir() and not self.bag
         self.files = list_images(path) if self.is_folder else [path, *path.glob("*")]
         if self.is_folder and (others := set(path.glob("[!.]*")) - set(self.files)):
@@ -38,48 +52,63 @@ class Source:
                 "Skipping %d entries that are not images, such as %s", len(others), min(others)
             )
         self.is_video = not self.is_folder and path.suffix.lower() not in IMAGE_SUFFIXES
-        self._video = VideoReader(path) if self.is_video and not self.bag else None
         self.fps, self.frame_count = DEFAULT_FPS, len(self.files)
-        if self._video:
-            self.fps, self.frame_count = self._video.fps, self._video.stated_frames
-        elif self.bag:
-            self.frame_count = self.bag.count
-            if self.bag.count > 1 and self.bag.seconds > 0:
-                self.fps = min(240.0, max(0.1, (self.bag.count - 1) / self.bag.seconds))
+        if self.bag:
+            self.frame_count = self.bag.counts[self.topic]
+            if self.frame_count > 1 and self.bag.seconds > 0:
+                self.fps = min(240.0, max(0.1, (self.frame_count - 1) / self.bag.seconds))
+        elif self.is_video:
+            video = VideoReader(path)
+            self.fps, self.frame_count = video.fps, video.stated_frames
         self.unreadable: list[str] = []
 
-    def _video_stem(self, number: int) -> str:
+    def video_stem(self, number: int) -> str:
         return f"{self.path.absolute().stem}_{number:06d}"
 
     def stems(self) -> list[str]:
         """The stems that the frames are expected to have."""
         if self.is_video:
-            return [self._video_stem(number) for number in range(self.frame_count)]
+            return [self.video_stem(number) for number in range(self.frame_count)]
         return [path.stem for path in self.files]
 
-    def _decoders(self) -> Iterator[tuple[Path, Callable[[], Frame]]]:
-        if self.bag:
-            return ((self.path, partial(self.bag.decode, image)) for image in self.bag)
-        return ((path, partial(read_image, path)) for path in self.files)
+    def _unstamped(self, path: Path, number: int, pixels: Frame) -> SourceFrame:
+        header = numbered_header(number, self.fps)
+        stem = self.video_stem(number) if self.is_video else path.stem
+        return SourceFrame(path, number, stem, pixels, header, header.stamp)
 
-    def __iter__(self) -> Iterator[SourceFrame]:
+    def _from_file(self, path: Path, number: int) -> SourceFrame:
+        return self._unstamped(path, number, read_image(path))
+
+    def _from_bag(self, bag: Bag, recorded: Recorded, number: int) -> SourceFrame:
+        image = bag.deserialise(recorded)
+        content = decode_image(image), header_of(image), recorded.nanoseconds
+        return SourceFrame(self.path, number, self.video_stem(number), *content)
+
+    def _decoders(self) -> Iterator[Callable[[int], SourceFrame]]:
+        if self.bag:
+            return (partial(self._from_bag, self.bag, each) for each in self.bag.read(self.topic))
+        if self.is_video:
+            video = VideoReader(self.path)
+            return (partial(self._unstamped, self.path, pixels=pixels) for pixels in video)
+        return (partial(self._from_file, path) for path in self.files)
+
+    def frames(self, numbers: Container[int] | None = None) -> Iterator[SourceFrame]:
         """One damaged image does not cost a folder or a bag: it is logged, listed and skipped."""
-        if self._video:
-            for number, pixels in enumerate(self._video):
-                yield SourceFrame(self.path, number, self._video_stem(number), pixels)
-            return
-        for number, (path, decode) in enumerate(self._decoders()):
+        self.unreadable = []
+        for number, decode in enumerate(self._decoders()):
+            if numbers is not None and number not in numbers:
+                continue
             try:
-                pixels = decode()
+                yield decode(number)
             except (UavDetectionError, OSError) as error:
                 if not (self.is_folder or self.bag):
                     raise
-                self.unreadable.append(f"frame {number} of {path}" if self.bag else str(path))
+                place = f"frame {number} of {self.path}" if self.bag else self.files[number]
+                self.unreadable.append(str(place))
                 logger.error("%s", f"Frame {number}: {error}" if self.bag else error)
-                continue
-            yield SourceFrame(
-                path, number, self._video_stem(number) if self.bag else path.stem, pixels
-            )
+
+    def __iter__(self) -> Iterator[SourceFrame]:
+        return self.frames()
 
     def require_all_read(self) -> None:
         if self.unreadable:

@@ -19,6 +19,7 @@ from uav_detection.cli import options
 from uav_detection.cli.reporting import reporting
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference.model_files import find_model
+from uav_detection.media.detection_messages import detections_from_message
 from uav_detection.media.drawing import draw_detections
 from uav_detection.media.drawn_scene import drawn_scenes
 from uav_detection.media.images import Frame
@@ -26,7 +27,6 @@ from uav_detection.media.sources import Source
 from uav_detection.media.video import DEFAULT_FPS, VideoWriter
 from uav_detection.ros.isolation import isolate
 from uav_detection.ros.lockstep import LockstepCamera
-from uav_detection.ros.messages import detections_from_message
 
 _DRAWN_FRAMES = 40
 _FRAMES_PER_LINE = 10

@@ -18,7 +18,7 @@ from uav_detection.ros.settings import MODELS_OWN
 
 logger = logging.getLogger(__name__)
 
-_KEYS = ("model", "backend", "conf", "classes", "max_detections")
+DETECTOR_KEYS = ("model", "backend", "conf", "classes", "max_detections")
 
 
 class Choice(NamedTuple):
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
 
 
 def _checked(model: Model, values: Mapping[str, Any]) -> Choice:
-    choice = Choice(model, {key: values[key] for key in _KEYS})
+    choice = Choice(model, {key: values[key] for key in DETECTOR_KEYS})
     check_backend(*choice.source)
     check_settings(model.info, **choice.filters)
     return choice

@@ -11,10 +11,11 @@ from rclpy.serialization import deserialize_message
 from vision_msgs.msg import Detection2DArray
 
 from uav_detection.errors import UavDetectionError
+from uav_detection.media.bags.message_types import header_of
+from uav_detection.media.detection_messages import serialise_detections
 from uav_detection.media.encodings import decode_image
 from uav_detection.msg import FrameTimings
 from uav_detection.ros.camera import Arrival
-from uav_detection.ros.messages import detections_to_message
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.newest_worker import NewestWorker
 from uav_detection.ros.preview import Preview, View
@@ -90,7 +91,8 @@ class Pipeline:
             self.tally.count("dropped")
             return
         detected = time.monotonic()
-        self._detections.publish(detections_to_message(found, image.header))
+        header = header_of(image)
+        self._detections.publish(serialise_detections(found, header))
         published = time.monotonic()
         self.tally.count("answered")
         times = {
@@ -100,8 +102,7 @@ class Pipeline:
             "total_ms": (published - arrival.received) * 1000,
         }
         self._timings.publish(FrameTimings(header=image.header, **times))
-        stamp = image.header.stamp.sec * 10**9 + image.header.stamp.nanosec
-        now = self._clock.now().nanoseconds
+        stamp, now = header.stamp, self._clock.now().nanoseconds
         self.tally.measure(
             {**times, "frame_age_ms": (now - stamp) / 1e6} if stamp and now else times
         )

@@ -18,7 +18,7 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.bags import IMAGE
+from uav_detection.media.bags.message_types import IMAGE
 from uav_detection.media.sources import Source
 from uav_detection.ros.messages import IMAGE_TYPES, frame_to_message
 from uav_detection.ros.process import log_through, run_process
@@ -33,36 +33,41 @@ _LAST_ANSWER_SECONDS = 3.0
 
 
 class Playback(Node):
-    def __init__(self, stop: threading.Event) -> None:
-        super().__init__(_NAME)
+    def __init__(self, stop: threading.Event, node_name: str = _NAME) -> None:
+        super().__init__(node_name)
         log_through(self)
-        self._stop = stop
+        self.stop = stop
         name, topic = (self.declare_parameter(key, "").value for key in ("recording", "bag_topic"))
         self._loop = self.declare_parameter("loop", False).value
         self._path = Path(name).expanduser()
         if not name or not self._path.exists():
             raise UavDetectionError(f"The recording '{name}' does not exist.")
         # This also refuses a bad file before the wait for the detector.
-        self._bag = Source(self._path, topic).bag
-        kind = IMAGE_TYPES[self._bag.type if self._bag else IMAGE]
+        self.source = Source(self._path, topic)
+        kind = IMAGE_TYPES[self.source.bag.types[self.source.topic] if self.source.bag else IMAGE]
         self._images = self.create_publisher(kind, IMAGE_TOPIC, 1)
         simulated = self.get_parameter("use_sim_time").value
         self._clock_topic = self.create_publisher(Clock, "/clock", 1) if simulated else None
-        self.create_subscription(Detection2DArray, DETECTIONS_TOPIC, self._count, 100, raw=True)
-        self._spinner = SingleThreadedExecutor()
-        self._spinner.add_node(self)
-        self._sent = self._answered = 0
+        self.create_subscription(Detection2DArray, DETECTIONS_TOPIC, self.receive, 100, raw=True)
+        self.spinner = SingleThreadedExecutor()
+        self.spinner.add_node(self)
+        self._sent = self.answered = 0
+        self._offset = 0  # from the recording's clock to the steady one
 
-    def _count(self, _: bytes) -> None:
-        self._answered += 1
+    @property
+    def recording_time(self) -> int:
+        return time.monotonic_ns() - self._offset
+
+    def receive(self, serialised: bytes) -> None:
+        self.answered += 1
 
     def _frames(self) -> Iterator[tuple[int, Any]]:
         """When each frame was recorded, and its message."""
-        if self._bag:  # as recorded, header and all
-            for image in self._bag:
+        if self.source.bag:  # as recorded, header and all
+            for image in self.source.bag.read(self.source.topic):
                 yield image.nanoseconds, image.serialised
             return
-        source, start = Source(self._path), time.time_ns()
+        source, start = self.source, time.time_ns()
         for frame in source:
             nanoseconds = start + round(frame.number / source.fps * 1e9)
             header = Header(stamp=Time(nanoseconds=nanoseconds).to_msg(), frame_id="camera")
@@ -70,24 +75,24 @@ class Playback(Node):
 
     def _wait(self, seconds: float, recorded: int | None = None) -> None:
         """Count answers meanwhile. `recorded` is what /clock should read at the end."""
-        end = time.monotonic() + seconds
-        while not self._stop.is_set():
+        end, next_tick = time.monotonic() + seconds, float("inf")
+        while not self.stop.is_set():
             left = max(0.0, end - time.monotonic())
-            if self._clock_topic and recorded is not None:
+            if self._clock_topic and recorded is not None and left <= next_tick:
+                next_tick = max(0, left - _TICK_SECONDS)
                 now = Time(nanoseconds=max(0, recorded - int(left * 1e9)))
                 self._clock_topic.publish(Clock(clock=now.to_msg()))
-            time.sleep(min(left, _TICK_SECONDS))
-            for _ in range(2):  # one callback may go to this node's own /clock subscription
-                self._spinner.spin_once(timeout_sec=0)
+            self.spinner.spin_once(timeout_sec=min(left, _TICK_SECONDS))
             if not left:
+                self.spinner.spin_once(timeout_sec=0)  # the last turn may have gone to /clock
                 return
 
     def _play_once(self) -> None:
-        offset = None
-        for nanoseconds, message in self._frames():
-            offset = time.monotonic() - nanoseconds / 1e9 if offset is None else offset
-            self._wait(nanoseconds / 1e9 + offset - time.monotonic(), nanoseconds)
-            if self._stop.is_set():
+        for number, (nanoseconds, message) in enumerate(self._frames()):
+            if number == 0:
+                self._offset = time.monotonic_ns() - nanoseconds
+            self._wait((nanoseconds - self.recording_time) / 1e9, nanoseconds)
+            if self.stop.is_set():
                 return
             self._images.publish(message)
             self._sent += 1
@@ -96,22 +101,25 @@ class Playback(Node):
         listeners = {each.node_name for each in self.get_subscriptions_info_by_topic(IMAGE_TOPIC)}
         return NODE_NAME in listeners and self._images.get_subscription_count() > 0
 
-    def play(self) -> None:
-        # No time limit, because the detector may be building an engine.
-        while not self._detector_listens() and not self._stop.is_set():
+    def wait_for_detector(self) -> None:
+        """Has no time limit, because the detector may be building an engine."""
+        while not self._detector_listens() and not self.stop.is_set():
             self._wait(0.1)
+
+    def play(self) -> None:
+        self.wait_for_detector()
         self._wait(_SETTLE_SECONDS)
-        if self._stop.is_set():
+        if self.stop.is_set():
             return
         logger.info("Playing %s on %s", self._path, self._images.topic_name)
         self._play_once()
-        while self._loop and not self._stop.is_set():
+        while self._loop and not self.stop.is_set():
             self._wait(0.1)
             self._play_once()
         self._wait(_LAST_ANSWER_SECONDS)
         logger.info(
             "The detector answered %d of %d frames (%.0f%%).",
-            *(self._answered, self._sent, 100 * self._answered / max(1, self._sent)),
+            *(self.answered, self._sent, 100 * self.answered / max(1, self._sent)),
         )
 
 

@@ -38,6 +38,15 @@ SETTINGS = {
     ),
     "autostart": Setting(True, "Configure and activate without a lifecycle manager", live=False),
 }
+EVALUATOR_SETTINGS = {
+    "truth_topic": Setting("", "The bag's Detection2DArray of truth. Found by its name if empty"),
+    "truth": Setting("", "A folder of labels for the bag's frames, in place of a topic"),
+    "protocol": Setting("coco", "coco, visdrone or uavdt"),
+    "rename": Setting("", "OLD=NEW for each class to rename, separated by commas"),
+    "json": Setting("", "A file for every figure"),
+    "report": Setting("", "A folder, or an .html file, for the report"),
+    "overwrite": Setting(False, "true to replace the JSON file and the report"),
+}
 
 
 def check_setting(name: str, value: Any) -> None:

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from uav_detection.datasets.splits import HELD_OUT_SHARE
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.files import shipped_folder
 from uav_detection.inference.model_files import Model
@@ -63,7 +64,7 @@ class TrainingConfig(Settings):
     decay_share: Annotated[float, Field(gt=0, le=1)] = 0.6  # the rates fall over this last share
     sgd: SgdConfig = SgdConfig()
     warm_up_steps: PositiveInt = 100
-    held_out_share: Annotated[float, Field(gt=0, le=0.5)] = 0.08
+    held_out_share: Annotated[float, Field(gt=0, le=0.5)] = HELD_OUT_SHARE
     validate_minutes: PositiveFloat = 20
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     workers: NonNegativeInt | None = None  # processes that prepare batches

@@ -12,11 +12,11 @@ import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
 from uav_detection.detections import Detections
-from uav_detection.evaluation.coco import Scores
 from uav_detection.media.drawing import draw_detections, tile_pictures
 from uav_detection.media.images import write_image
 from uav_detection.training.augmentation.batches import Batch
 from uav_detection.training.state import Progress
+from uav_detection.training.validation import Scores
 
 HISTORY, BATCH_PICTURE, CURVES = "history.jsonl", "batch.jpg", "tensorboard"
 _HISTORY_VERSION = 1

@@ -21,7 +21,7 @@ from tqdm import tqdm
 from uav_detection.datasets.finding import read_for_training
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
-from uav_detection.evaluation.coco import SCORE_FLOOR, detect_all, score
+from uav_detection.evaluation.protocols import SCORE_FLOOR
 from uav_detection.files import atomic_path
 from uav_detection.inference.model_files import ModelInfo, find_model, with_model_suffix
 from uav_detection.inference.torch_runtime import TorchRuntime
@@ -36,6 +36,7 @@ from uav_detection.training.recipe import Recipe
 from uav_detection.training.records import Records
 from uav_detection.training.starting import initialise
 from uav_detection.training.state import TrainingState, read_run_description
+from uav_detection.training.validation import detect_all, score
 
 logger = logging.getLogger(__name__)
 

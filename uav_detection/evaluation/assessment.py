@@ -1,0 +1,164 @@
+"""Everything that is worked out about one detector on one footage, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from uav_detection.detections import Detections
+from uav_detection.errors import UavDetectionError
+from uav_detection.evaluation.answers import Answers
+from uav_detection.evaluation.class_names import UNCLASSIFIED, ClassChoice, ClassJoin
+from uav_detection.evaluation.footage import Footage
+from uav_detection.evaluation.matching import Comparison
+from uav_detection.evaluation.mistakes import Mistakes
+from uav_detection.evaluation.precision import RESAMPLES, SIZES, frame_weights, measure
+from uav_detection.evaluation.protocols import COCO, MAX_DETECTIONS, SCORE_FLOOR, Protocol
+from uav_detection.files import parse_json, read_text
+
+FORMAT_VERSION = 1
+Figures = dict[str, Any]
+
+_CUT_SCORE = 100 * SCORE_FLOOR  # results that start above this were thresholded
+
+
+def _latency(answers: Answers) -> Figures | None:
+    if not answers.latency_ms:
+        return None
+    percentiles = np.percentile(answers.latency_ms, np.arange(101)).round(2).tolist()
+    named = {"median": percentiles[50], "p90": percentiles[90], "p99": percentiles[99]}
+    return {"covers": answers.latency_covers, **named, "percentiles": percentiles}
+
+
+def _counts(found: Mapping[int, Detections], classes: tuple[str, ...]) -> Figures:
+    class_ids = np.concatenate([np.empty(0, int), *(each.class_ids for each in found.values())])
+    counts = np.bincount(class_ids[class_ids >= 0], minlength=len(classes)).tolist()
+    return {
+        "total": sum(counts),
+        "per_frame": sum(counts) / max(1, len(found)),
+        "classes": dict(zip(classes, counts, strict=True)),
+    }
+
+
+def _scores(comparison: Comparison) -> Figures:
+    weights = frame_weights(comparison.frame_count, RESAMPLES if comparison.frame_count > 1 else 0)
+    whole = measure(comparison, weights)
+    bands = {name: measure(comparison, weights, band) for name, band in SIZES.items()}
+    return {
+        **whole.figures(),
+        "precision_curve": whole.mean_curve.round(4).tolist(),
+        "classes": {
+            name: {**whole.figures(n), "precision_curve": whole.curves[n].round(4).tolist()}
+            for n, name in enumerate(comparison.classes)
+            if whole.objects[n]
+        },
+        "sizes": {name: band.figures() for name, band in bands.items() if band.objects.any()},
+    }
+
+
+class Assessment:
+    """A frame that got no answer counts with all its objects missed."""
+
+    def __init__(
+        self,
+        footage: Footage,
+        answers: Answers,
+        protocol: Protocol = COCO,
+        choice: ClassChoice | None = None,
+        limit: int = MAX_DETECTIONS,
+    ) -> None:
+        self.footage, self._protocol, self._limit = footage, protocol, limit
+        seen = {
+            each.classes[n] for each in answers.found.values() for n in set(each.class_ids.tolist())
+        }
+        if UNCLASSIFIED in seen and not protocol.only_class:
+            raise UavDetectionError(f"{answers.name} has no classes, so it needs --protocol uavdt.")
+        theirs, complete = {*(answers.classes or ()), *seen}, answers.classes is not None
+        self._join = ClassJoin(footage, theirs, complete, choice or ClassChoice())
+        self.numbers = sorted(footage.truth) or list(range(len(footage.names)))
+        self._found = {
+            n: self._join.found(answers.found[n]) for n in self.numbers if n in answers.found
+        }
+        if not self._found:
+            raise UavDetectionError(
+                f"{answers.name} answers none of the {len(self.numbers)} frames to score."
+            )
+        self.answered = np.isin(self.numbers, list(self._found))
+        self._notes = footage.notes + answers.notes
+        self.mistakes: Mistakes | None = None
+        self.figures: Figures = {
+            "format_version": FORMAT_VERSION,
+            "data": footage.path.absolute().name,
+            "detector": answers.name,
+            "protocol": protocol.name,
+            "protocol_description": protocol.description,
+            "max_detections": limit,
+            "frames": len(self.numbers),
+            "answered_frames": len(self._found),
+            "coverage": len(self._found) / len(self.numbers),
+            **dict.fromkeys(("ap", "ap50", "ap75")),
+            **(self._against_truth() if footage.truth else {}),
+            "detections": _counts(self._found, self._join.classes),
+            "latency_ms": _latency(answers),
+            "notes": self._notes,
+        }
+
+    def _compare(self, numbers: list[int]) -> Comparison:
+        truths = [self._join.truth(self.footage.truth[number]) for number in numbers]
+        results = [self._found.get(number, Detections.none()) for number in numbers]
+        return Comparison(self._join.classes, truths, results, self._protocol, self._limit)
+
+    def _against_truth(self) -> Figures:
+        comparison = self._compare(self.numbers)
+        self.mistakes = mistakes = Mistakes(comparison)
+        figures = {
+            **_scores(comparison),
+            "threshold": mistakes.threshold(),
+            "misses": mistakes.causes_of_misses(self.answered),
+            "confusion": mistakes.confusion(),
+            "recall_by_size": mistakes.recall_by_size(),
+        }
+        answered = self.answered
+        if not answered.all() and answered[comparison.truth.frames[~comparison.is_crowd]].any():
+            precision = measure(
+                self._compare(list(self._found)), frame_weights(len(self._found), 0)
+            )
+            figures["ap_of_answered_frames"] = precision.figures()["ap"]
+        self._add_notes(mistakes, figures["ap50"])
+        return figures
+
+    def _add_notes(self, mistakes: Mistakes, ap50: float) -> None:
+        notes, scores = self._notes, mistakes.comparison.scores
+        if self._join.left_out:
+            left_out = ", ".join(sorted(self._join.left_out))
+            notes.append(f"The truth has no such class, so these are not scored: {left_out}.")
+        if crowded := sum(len(found) > self._limit for found in self._found.values()):
+            notes.append(f"{crowded} frames have over {self._limit} detections; the rest are cut.")
+        if len(scores) and _CUT_SCORE < scores.min() < 1:
+            notes.append(
+                f"The lowest score is {scores.min():.2f}. AP is usually taken down to "
+                f"{SCORE_FLOOR}, and is lower without those detections."
+            )
+        if mistakes.classes_look_swapped:
+            notes.append("Boxes fit the objects under other classes. Are they numbered alike?")
+        elif not ap50:
+            notes.append(
+                f"None of the {len(scores)} detections matches an object. Are both of the same "
+                "frames, and in the same pixels?"
+            )
+
+
+def read_figures(path: Path) -> Figures:
+    """What an earlier run wrote as JSON."""
+    figures = parse_json(read_text(path, 64), path)
+    if not isinstance(figures, dict) or "protocol" not in figures:
+        raise UavDetectionError(f"{path} was not written by `uav-detect eval --json`.")
+    if figures.get("format_version") != FORMAT_VERSION:
+        raise UavDetectionError(
+            f"{path} has format {figures.get('format_version')}, and this release reads format "
+            f"{FORMAT_VERSION}. Upgrade uav_detection."
+        )
+    return figures

@@ -1,0 +1,86 @@
+"""Joining a detector's classes to the truth's, by name."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uav_detection.datasets.labelled import LabelledImage
+from uav_detection.detections import Detections
+from uav_detection.errors import UavDetectionError, suggest
+from uav_detection.evaluation.footage import Footage
+
+UNCLASSIFIED = "(no class)"  # from a results file that has boxes alone
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, sorted(names))) or "none"
+
+
+def parse_renames(pairs: Iterable[str]) -> dict[str, str]:
+    renames = {old.strip(): new.strip() for old, _, new in (each.partition("=") for each in pairs)}
+    if not all(renames.values()):
+        raise UavDetectionError("Rename each class on its own, as OLD=NEW.")
+    return renames
+
+
+@dataclass(frozen=True)
+class ClassChoice:
+    renames: Mapping[str, str] = field(default_factory=dict)  # on either side
+    only: tuple[str, ...] = ()
+
+    def name(self, original: str) -> str:
+        return self.renames.get(original, original)
+
+
+class ClassJoin:
+    """`theirs` are the detector's classes: all of them, or without `complete` those it reported."""
+
+    def __init__(
+        self, footage: Footage, theirs: Collection[str], complete: bool, choice: ClassChoice
+    ) -> None:
+        self._choice = choice
+        for name in choice.renames:
+            if complete and name not in (known := {*footage.classes, *theirs}):
+                raise UavDetectionError(
+                    f"No class '{name}' to rename. {suggest(name, sorted(known))}"
+                )
+        reported = {choice.name(name) for name in theirs}
+        ours = tuple(dict.fromkeys(map(choice.name, footage.classes))) or tuple(sorted(reported))
+        for name in choice.only:
+            if name not in ours and (complete or footage.truth):
+                raise UavDetectionError(f"No class '{name}' to score. {suggest(name, ours)}")
+        self.classes = tuple(name for name in ours if name in (choice.only or ours))
+        self._truth_numbers = self._numbers(footage.classes)
+        self.left_out = reported - set(ours) - {UNCLASSIFIED}
+        labelled = {
+            choice.name(footage.classes[class_id])
+            for image in footage.truth.values()
+            for class_id in set(image.class_ids.tolist())
+        } & set(self.classes)
+        missing = labelled - reported
+        # Results may lack a rare class by chance. Beside unknown names, it is likelier misnamed.
+        excused = not self.left_out or (choice.only and missing != labelled)
+        if missing and (complete or not excused):
+            raise UavDetectionError(
+                f"The truth has objects of the classes {_listed(missing)}, which the detector "
+                f"does not report. The truth's classes: {_listed(ours)}. The detector's: "
+                f"{_listed(reported)}. Join names with --rename OLD=NEW, or list the classes to "
+                "score with --classes."
+            )
+
+    def _numbers(self, names: Iterable[str]) -> NDArray[np.int64]:
+        places = {UNCLASSIFIED: 0, **{name: n for n, name in enumerate(self.classes)}}
+        return np.array([places.get(self._choice.name(name), -1) for name in names], np.int64)
+
+    def truth(self, image: LabelledImage) -> LabelledImage:
+        return image.renumbered(self._truth_numbers)
+
+    def found(self, found: Detections) -> Detections:
+        """With -1 for each class that is not scored."""
+        class_ids = self._numbers(found.classes)[found.class_ids]
+        return dataclasses.replace(found, class_ids=class_ids, classes=self.classes)

@@ -1,0 +1,40 @@
+"""Where an assessment goes: a JSON file and a report."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from uav_detection.evaluation.assessment import Assessment, Figures
+from uav_detection.evaluation.report.page import render
+from uav_detection.files import atomic_path, check_outputs
+
+
+def _write(path: Path, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, "utf-8", "backslashreplace")  # a file's name may be any bytes
+
+
+@dataclass(frozen=True)
+class Outputs:
+    json_file: Path | None
+    report: Path | None  # a folder, or an .html file
+
+    @property
+    def report_file(self) -> Path | None:
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
+            return self.report / "report.html"
+        return self.report
+
+    def check(self, inputs: Sequence[Path], overwrite: bool) -> None:
+        check_outputs(filter(None, (self.json_file, self.report_file)), inputs, overwrite)
+
+    def write(
+        self, assessment: Assessment, others: Sequence[Figures], extra: Figures | None = None
+    ) -> None:
+        if self.json_file:
+            _write(self.json_file, json.dumps({**assessment.figures, **(extra or {})}) + "\n")
+        if self.report_file:
+            _write(self.report_file, render(assessment, others))
