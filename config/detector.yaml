@@ -6,6 +6,14 @@
     conf: -1.0                # the lowest score to publish; -1 takes the model's own
     # classes: [car, van]     # all, if left out
     max_detections: 500
+    tiles: 0                  # the most for a frame; 1 is fastest, and 0 chooses by its size
+    track: false
+    # mount: 0,90,0           # roll, pitch and yaw; this or a gimbal turns ground positions on
+    gimbal: none              # or body or map: what its orientation is relative to
+    ground_height: 0.0        # metres, in the pose's frame
+    ground_sigma: 1.0         # standard deviations, in metres
+    position_sigma: 1.0
+    angle_sigma: 1.0          # degrees
     max_rate: 0.0             # frames a second; 0 for no limit
     preview_rate: 2.0
     preview_width: 640

@@ -43,7 +43,7 @@ def test_boxes_come_back_in_source_pixels_for_any_frame_size(seed):
     box = [left, top, left + width // 3, top + height // 3]
     frame = np.zeros((height, width, 3), np.uint8)
     frame[box[1] : box[3], box[0] : box[2]] = 255
-    found = Detector(WhiteFinder(INFO))(frame)
+    found = Detector(WhiteFinder(INFO), tiles=1)(frame)
     assert found.xyxy[0] == pytest.approx(box, abs=0.6 * max(width / 320, height / 192))
 
 

@@ -189,7 +189,9 @@ def test_a_signal_during_the_imports_is_a_clean_exit_too():
 def test_the_parameter_file_shows_the_defaults():
     text = (get_package_share_path("uav_detection") / "config/detector.yaml").read_text()
     listed = require("yaml").safe_load(text)["/**"]["ros__parameters"]
-    assert {**listed, "classes": ""} == {name: each.default for name, each in SETTINGS.items()}
+    assert {**listed, "classes": "", "mount": ""} == {
+        name: each.default for name, each in SETTINGS.items()
+    }
 
 
 @pytest.mark.parametrize(

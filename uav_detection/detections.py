@@ -40,6 +40,13 @@ class Detections:
         return [self.classes[class_id] for class_id in self.class_ids]
 
     @property
+    def id_texts(self) -> list[str]:
+        """Each object's track id as ROS messages hold it, which is empty without a tracker."""
+        return (
+            [""] * len(self) if self.track_ids is None else list(map(str, self.track_ids.tolist()))
+        )
+
+    @property
     def xywh(self) -> NDArray[np.float32]:
         """(n, 4): left, top, width, height."""
         return np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]])

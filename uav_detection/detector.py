@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError, suggest
@@ -18,6 +19,7 @@ from uav_detection.inference.model_files import ModelInfo, find_model
 from uav_detection.inference.resizing import letterbox
 from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.suppression import suppress
+from uav_detection.inference.tiling import AUTOMATIC, Tiling, plan_tiles
 from uav_detection.media.images import Frame
 
 logger = logging.getLogger(__name__)
@@ -37,13 +39,19 @@ def split_names(names: Sequence[str] | str | None) -> tuple[str, ...]:
 
 
 def check_settings(
-    info: ModelInfo, conf: float | None, classes: Sequence[str] | str | None, max_detections: int
+    info: ModelInfo,
+    conf: float | None,
+    classes: Sequence[str] | str | None,
+    max_detections: int,
+    tiles: int,
 ) -> list[bool]:
     """Raises unless a `Detector` can have these settings. Returns which classes it would report."""
     if conf is not None and not 0 <= conf <= 1:
         raise UavDetectionError(f"conf must be from 0 to 1, not {conf}.")
     if max_detections < 1:
         raise UavDetectionError(f"max_detections must be 1 or more, not {max_detections}.")
+    if tiles < 0:
+        raise UavDetectionError(f"tiles must be 0 or more, not {tiles}.")
     classes = split_names(classes)
     for name in classes:
         if name not in info.classes:
@@ -62,6 +70,7 @@ class Detector:
         conf: The lowest score to report. The default is the model's own.
         classes: The class names to report, as a list or separated by commas. The default is all.
         max_detections: The most objects to report for a frame.
+        tiles: The most tiles to cut a frame into. 1 is fastest, and 0 chooses by the frame's size.
     """
 
     def __init__(
@@ -72,13 +81,15 @@ class Detector:
         conf: float | None = None,
         classes: Sequence[str] | str | None = None,
         max_detections: int = 500,
+        tiles: int = AUTOMATIC,
     ) -> None:
         # The settings are checked first, because building an engine can take minutes.
         source = model if isinstance(model, Runtime) else find_model(model)
         self.classes = source.info.classes
         self.conf = source.info.conf if conf is None else conf
-        self.max_detections = max_detections
-        self._wanted = check_settings(source.info, conf, classes, max_detections)
+        self.max_detections, self.tiles = max_detections, tiles
+        self._announced: set[tuple[int, int]] = set()
+        self._wanted = np.array(check_settings(source.info, conf, classes, max_detections, tiles))
         self._lock = threading.Lock()
         if isinstance(source, Runtime):
             self.runtime = source
@@ -89,28 +100,57 @@ class Detector:
     def __call__(self, frame: Frame) -> Detections:
         return self.timed(frame)[0]
 
-    def timed(self, frame: Frame) -> tuple[Detections, StageTimes]:
-        """The detections, and how long each stage took."""
+    def _tiling(self, frame: Frame) -> Tiling:
+        info, (height, width, _) = self.runtime.info, frame.shape
+        tiling = plan_tiles((width, height), (info.input_width, info.input_height), self.tiles)
+        if len(tiling.tiles) and tiling.grid not in self._announced:
+            self._announced.add(tiling.grid)
+            logger.info("%s", tiling.description)
+        return tiling
+
+    def _candidates(
+        self, frame: Frame, region: Sequence[int], conf: float, seconds: list[float]
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """One region's boxes, in the frame's pixels, and their scores. Adds to `seconds`."""
+        left, top, right, bottom = region
+        started = time.perf_counter()
+        to_source = letterbox(frame[top:bottom, left:right], self.runtime.canvas)
+        resized = time.perf_counter()
+        xyxy, scores = self.runtime.run()
+        seconds[0] += resized - started
+        seconds[1] += time.perf_counter() - resized
+        if not (np.isfinite(xyxy).all() and np.isfinite(scores).all()):
+            raise UavDetectionError(
+                f"The network gave NaN or infinity on {self.runtime.description}. "
+                "`uav-detect doctor` checks each backend."
+            )
+        rows = np.flatnonzero((scores >= conf) @ self._wanted)
+        low, high = np.array([[left, top] * 2, [right, bottom] * 2], np.float32)
+        xyxy = np.clip(xyxy[rows] * to_source + low, low, high)
+        in_region = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
+        return xyxy[in_region], scores[rows[in_region]]
+
+    def timed(self, frame: Frame, conf: float | None = None) -> tuple[Detections, StageTimes]:
+        """The detections, and how long each stage took. `conf` applies to this call alone."""
         _check_frame(frame)
+        conf, seconds, parts = self.conf if conf is None else conf, [0.0, 0.0], []
         with self._lock:
             started = time.perf_counter()
-            to_source = letterbox(frame, self.runtime.canvas)
-            resized = time.perf_counter()
-            xyxy, scores = self.runtime.run()
-            inferred = time.perf_counter()
-            if not (np.isfinite(xyxy).all() and np.isfinite(scores).all()):
-                raise UavDetectionError(
-                    f"The network gave NaN or infinity on {self.runtime.description}. "
-                    "`uav-detect doctor` checks each backend."
+            tiling = self._tiling(frame)
+            for number, region in enumerate([[0, 0, *tiling.size], *tiling.tiles.tolist()], -1):
+                xyxy, scores = self._candidates(frame, region, conf, seconds)
+                own = (
+                    tiling.reported_by_whole(xyxy)
+                    if number < 0
+                    else tiling.reported_by_tile(number, xyxy)
                 )
-            xyxy = np.clip(xyxy * to_source, 0, np.array(frame.shape[1::-1] * 2, np.float32))
-            in_frame = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1, keepdims=True)
-            eligible = (scores >= self.conf) & in_frame & self._wanted
-            overlap_limit = self.runtime.info.overlap_limit
-            rows, class_ids = suppress(xyxy, scores, eligible, self.max_detections, overlap_limit)
-            found = Detections(xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
-        durations = np.diff([started, resized, inferred, time.perf_counter()]) * 1000
-        return found, StageTimes(*durations.tolist())
+                parts.append((xyxy[own], scores[own]))
+        xyxy, scores = map(np.concatenate, zip(*parts, strict=True))
+        eligible, overlap_limit = (scores >= conf) & self._wanted, self.runtime.info.overlap_limit
+        rows, class_ids = suppress(xyxy, scores, eligible, self.max_detections, overlap_limit)
+        found = Detections(xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
+        seconds.append(time.perf_counter() - started - sum(seconds))
+        return found, StageTimes(*(each * 1000 for each in seconds))
 
 
 def _check_frame(frame: object) -> None:

@@ -6,7 +6,6 @@ import logging
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
 from uav_detection.cli import options
 from uav_detection.datasets.finding import read_split
@@ -32,14 +31,6 @@ logger = logging.getLogger(__name__)
 _EXISTING = click.Path(exists=True, path_type=Path)
 
 
-def _refuse_given(names: str, reason: str) -> None:
-    context = click.get_current_context()
-    for option in context.command.params:
-        given = context.get_parameter_source(str(option.name)) == ParameterSource.COMMANDLINE
-        if given and option.name in names.split():
-            raise click.UsageError(f"{option.opts[0]} {reason}.")
-
-
 def _earlier_run(path: Path) -> Figures:
     figures = read_figures(path)
     try:
@@ -55,7 +46,7 @@ def _stored_answers(
     if is_bag(path):
         own = footage.bag if isinstance(footage, Recording) and path == footage.path else None
         return answers.read_recorded(footage, own or Bag(path), topic)
-    _refuse_given("results_topic", f"needs a bag, and {path} is none")
+    options.refuse_given("results_topic", f"needs a bag, and {path} is none")
     return read_results(path, footage, classes)
 
 
@@ -78,6 +69,7 @@ def _point_out_topics(footage: Footage) -> None:
     "--conf", type=float, help="The lowest score.  [default: 0.001; no truth: the model's]"
 )
 @options.max_detections
+@options.tiles
 @click.option("--results", type=_EXISTING, help="Score this file, folder or bag, and run no model.")
 @click.option("--results-topic", help="Score the detections that a bag recorded on this topic.")
 @click.option("--results-classes", help="The names of a COCO or YOLO results file's numbers.")
@@ -98,6 +90,7 @@ def evaluate(
     backend: str,
     conf: float | None,
     max_detections: int,
+    tiles: int,
     results: Path | None,
     results_topic: str | None,
     results_classes: str | None,
@@ -112,20 +105,22 @@ def evaluate(
     """Score a model, or any detector's results, on a data set, a bag or a video."""
     results = results or (path if results_topic else None)
     if results:
-        _refuse_given("model backend conf", "is for running a model, which results replace")
+        options.refuse_given(
+            "model backend conf tiles", "is for running a model, which results replace"
+        )
     else:
-        _refuse_given("results_classes", "needs --results")
+        options.refuse_given("results_classes", "needs --results")
     if truth:
-        _refuse_given("truth_topic", "and --truth exclude each other")
+        options.refuse_given("truth_topic", "and --truth exclude each other")
     choice = ClassChoice(parse_renames(rename), split_names(classes))
     others = [_earlier_run(each) for each in compare]
     footage: Footage
     if is_bag(path) or path.suffix.lower() in VIDEO_SUFFIXES:
-        _refuse_given("split", "is for a data set")
+        options.refuse_given("split", "is for a data set")
         frames_from = (results_topic or DETECTIONS_TOPIC) if results else None
         footage = Recording(path, topic, truth_topic, truth, frames_from)
     else:
-        _refuse_given("topic truth_topic truth", f"is for a recording, and {path} is none")
+        options.refuse_given("topic truth_topic truth", f"is for a recording, and {path} is none")
         footage = DatasetFootage(path, read_split(path, split))
     outputs = Outputs(json_file, report)
     outputs.check([*footage.inputs, *compare, *filter(None, [results, truth])], overwrite)
@@ -136,7 +131,9 @@ def evaluate(
         stored = find_model(model)
         ClassJoin(footage, stored.info.classes, True, choice)  # fails before the long part
         conf = SCORE_FLOOR if conf is None and footage.truth else conf
-        detector = Detector(model, backend=backend, conf=conf, max_detections=max_detections)
+        detector = Detector(
+            model, backend=backend, conf=conf, max_detections=max_detections, tiles=tiles
+        )
         found = answers.detect(footage, detector, stored.name)
     assessment = Assessment(footage, found, PROTOCOLS[protocol], choice, max_detections)
     outputs.write(assessment, others)

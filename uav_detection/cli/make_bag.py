@@ -10,7 +10,7 @@ from tqdm import tqdm
 from uav_detection.cli import options
 from uav_detection.datasets.finding import is_dataset, read_split
 from uav_detection.datasets.labelled import Dataset
-from uav_detection.errors import UavDetectionError
+from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.evaluation.recordings import Recording
 from uav_detection.media.bags.making import TruthWriter, write_frame
 from uav_detection.media.bags.reading import is_bag
@@ -45,6 +45,29 @@ def _from_frames(
     return count
 
 
+def _fly_over(
+    bag: BagWriter,
+    dataset: Dataset,
+    name: str,
+    frames: int,
+    fps: float,
+    raw: bool,
+    flight: dict[str, float],
+) -> None:
+    from uav_detection.tracking.fly_over import MOUNT, FlyOver  # SciPy is slow to import
+
+    images = [
+        each for each in dataset.images if Path(name).name in (each.path.name, each.path.stem)
+    ]
+    if not images:
+        nearest = suggest(Path(name).stem, [each.path.stem for each in dataset.images[:20]])
+        raise UavDetectionError(f"The data set has no image '{name}'. {nearest}")
+    FlyOver(read_image(images[0].path), images[0], **flight).write(
+        bag, dataset.classes, frames, fps, raw
+    )
+    click.echo(f"Flew over {images[0].path}. The camera's mount is {MOUNT}.")
+
+
 @click.command("make-bag")
 @click.argument("path", metavar="INPUT", type=click.Path(exists=True, path_type=Path))
 @click.option(
@@ -61,8 +84,31 @@ def _from_frames(
     help=f"Frames a second.  [default: a video's own, or {DEFAULT_FPS:g}]",
 )
 @click.option("--raw", is_flag=True, help="Write Image messages, not CompressedImage.")
+@click.option(
+    "--fly-over", metavar="IMAGE", help="Fly a virtual camera over this image of a data set."
+)
+@click.option(
+    "--frames", type=click.IntRange(1, 10**6), default=60, help="Of a fly-over.  [default: 60]"
+)
+@click.option(
+    "--step", type=click.FloatRange(0.01, 1000), default=25.0, help="Pixels a frame.  [default: 25]"
+)
+@click.option(
+    "--turn", type=click.FloatRange(0, 20), default=2.0, help="Degrees a frame.  [default: 2]"
+)
+@click.option(
+    "--height", type=click.FloatRange(1, 10**4), default=100.0, help="Metres.  [default: 100]"
+)
 def make_bag(
-    path: Path, out: Path, split: str | None, truth: Path | None, fps: float | None, raw: bool
+    path: Path,
+    out: Path,
+    split: str | None,
+    truth: Path | None,
+    fps: float | None,
+    raw: bool,
+    fly_over: str | None,
+    frames: int,
+    **flight: float,
 ) -> None:
     """Turn a data set, a video or a folder of images into a bag, with truth if it has labels."""
     if is_bag(path):
@@ -70,8 +116,15 @@ def make_bag(
     labelled = is_dataset(path)
     if (labelled and truth) or (split and not labelled):
         raise click.UsageError("--split is for a data set, and --truth for frames without labels.")
+    if fly_over is None:
+        options.refuse_given("frames step turn height", "is for --fly-over")
     with BagWriter(out) as bag:
-        if labelled:
+        if fly_over is not None:
+            count = frames
+            _fly_over(
+                bag, read_split(path, split), fly_over, frames, fps or DEFAULT_FPS, raw, flight
+            )
+        elif labelled:
             count = _from_dataset(bag, read_split(path, split), fps or DEFAULT_FPS, raw)
         else:
             count = _from_frames(bag, path, truth, fps, raw)

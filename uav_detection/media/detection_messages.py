@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -41,9 +42,7 @@ def serialise_detections(found: Detections, header: FrameHeader) -> bytes:
         for class_id in set(class_ids)
         for start in (0, 4)
     }
-    ids = [_string("")] * len(found)
-    if found.track_ids is not None:
-        ids = [_string(str(track_id)) for track_id in found.track_ids.tolist()]
+    ids = map(functools.cache(_string), found.id_texts)
     pieces: list[Any] = [_LITTLE_ENDIAN_CDR, stamped, struct.pack("<I", len(found))]
     start = (len(stamped) + 4) % 8
     for class_id, row, identity in zip(class_ids, numbers, ids, strict=True):

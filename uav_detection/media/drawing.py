@@ -41,9 +41,13 @@ def draw_detections(frame: Frame, found: Detections) -> Frame:
     """A copy with boxes coloured by class, and a legend: labels would bury small objects."""
     picture = frame.copy()
     scale = _scale(frame)
-    boxes = zip(found.xyxy.round().astype(int).tolist(), found.class_ids.tolist(), strict=True)
-    for (left, top, right, bottom), class_id in reversed(list(boxes)):
-        cv2.rectangle(picture, (left, top), (right, bottom), class_colour(class_id), scale)
+    corners = found.xyxy.round().astype(int).tolist()
+    boxes = zip(corners, found.class_ids.tolist(), found.id_texts, strict=True)
+    for (left, top, right, bottom), class_id, identity in reversed(list(boxes)):
+        colour = class_colour(class_id)
+        cv2.rectangle(picture, (left, top), (right, bottom), colour, scale)
+        if identity:
+            cv2.putText(picture, identity, (left, top - 2), _FONT, 0.35 * scale, colour, scale)
     for row, class_id in enumerate(sorted(set(found.class_ids.tolist()))):
         text = f"{found.classes[class_id]} {(found.class_ids == class_id).sum()}"
         write_caption(picture, text, row, class_colour(class_id))

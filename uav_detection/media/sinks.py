@@ -60,17 +60,22 @@ class TextSink(Sink):
 class JsonLinesSink(TextSink):
     def write(self, frame: SourceFrame, found: Detections) -> None:
         rows = zip(found.class_names, found.scores.tolist(), found.xyxy.tolist(), strict=True)
+        objects = [
+            {"class": name, "score": round(score, 5), "xyxy": _rounded(xyxy)}
+            for name, score, xyxy in rows
+        ]
         line = {
             "format_version": JSONL_VERSION,
             "source": frame.path.name,
             "frame": frame.number,
             "width": frame.pixels.shape[1],
             "height": frame.pixels.shape[0],
-            "detections": [
-                {"class": name, "score": round(score, 5), "xyxy": _rounded(xyxy)}
-                for name, score, xyxy in rows
-            ],
+            "detections": objects,
         }
+        for each, track_id in zip(
+            objects, [] if found.track_ids is None else found.track_ids.tolist(), strict=False
+        ):
+            each["id"] = track_id
         self._print(json.dumps(line))
 
 
@@ -97,8 +102,11 @@ class CocoSink(TextSink):
                 "category_id": class_id + 1,
                 "bbox": _rounded(xywh),
                 "score": round(score, 5),
+                **({"track_id": int(identity)} if identity else {}),
             }
-            for xywh, score, class_id in found.xywh_rows()
+            for (xywh, score, class_id), identity in zip(
+                found.xywh_rows(), found.id_texts, strict=True
+            )
         ]
 
     def close(self) -> None:

@@ -70,6 +70,8 @@ class DetectorNode(LifecycleNode):
 
     def _keep_up(self) -> None:
         self.pipeline.check()
+        if self.pipeline.targets:
+            self.pipeline.targets.keep_up()
         if self._starting or self._configured:
             self._models.poll()
             self._settings.restore(self._models.wanted.values)

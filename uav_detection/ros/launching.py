@@ -13,7 +13,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from uav_detection.files import shipped_folder
 from uav_detection.ros.settings import SETTINGS
-from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
+from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME, TELEMETRY_TOPICS
 from uav_detection.ros.transport import large_frame_variables
 
 PRESET_TOPICS = {"onboard": IMAGE_TOPIC, "ground_station": f"{IMAGE_TOPIC}/compressed"}
@@ -26,6 +26,11 @@ ARGUMENTS = {
     "use_sim_time": "true to follow /clock, which a played recording then publishes",
     "bag": "A bag to play into the node: its folder, or an .mcap or .db3 file",
     "bag_topic": "The image topic to play, if the bag has several",
+    **{
+        f"{role}_topic": f"The {role} for ground positions, or its topic in the bag. If empty, "
+        + ("the one beside the images" if role == "camera_info" else topic)
+        for role, topic in TELEMETRY_TOPICS.items()
+    },
     **{name: f"{each.description}. Overrides params_file" for name, each in SETTINGS.items()},
 }
 
@@ -94,6 +99,10 @@ def detector_and_player(
         "remappings": [
             (IMAGE_TOPIC, image_topic),
             (DETECTIONS_TOPIC, arguments["detections_topic"] or DETECTIONS_TOPIC),
+            *(
+                (topic, f"{player}/{role}" if recording else arguments[f"{role}_topic"] or topic)
+                for role, topic in TELEMETRY_TOPICS.items()
+            ),
         ],
         "additional_env": large_frame_variables(context.environment),
         "output": "screen",
@@ -112,6 +121,7 @@ def detector_and_player(
         settings = {
             "recording": ParameterValue(recording, value_type=str),
             **given(context, {"bag_topic": str, "use_sim_time": bool, **player_kinds}),
+            **given(context, {f"{role}_topic": str for role in TELEMETRY_TOPICS}),
         }
         started.append(Node(executable=player, name=player, parameters=[settings], **shared))
     return started

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import array
 
-from sensor_msgs.msg import CompressedImage, Image
+from geometry_msgs.msg import PoseStamped, QuaternionStamped
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, NavSatFix
 from std_msgs.msg import Header
 
 from uav_detection.media.bags.message_types import COMPRESSED_IMAGE, IMAGE
 from uav_detection.media.images import Frame
 
 IMAGE_TYPES = {IMAGE: Image, COMPRESSED_IMAGE: CompressedImage}
+TELEMETRY_TYPES = {
+    "pose": PoseStamped,
+    "fix": NavSatFix,
+    "gimbal": QuaternionStamped,
+    "camera_info": CameraInfo,
+}
 
 
 def frame_to_message(frame: Frame, header: Header) -> Image:

@@ -18,7 +18,8 @@ from uav_detection.ros.settings import MODELS_OWN
 
 logger = logging.getLogger(__name__)
 
-DETECTOR_KEYS = ("model", "backend", "conf", "classes", "max_detections")
+_FILTER_KEYS = ("conf", "classes", "max_detections", "tiles")
+DETECTOR_KEYS = ("model", "backend", *_FILTER_KEYS)
 
 
 class Choice(NamedTuple):
@@ -34,7 +35,7 @@ class Choice(NamedTuple):
 
     @property
     def filters(self) -> dict[str, Any]:
-        filters = {key: self.values[key] for key in ("conf", "classes", "max_detections")}
+        filters = {key: self.values[key] for key in _FILTER_KEYS}
         return {**filters, "conf": None} if filters["conf"] == MODELS_OWN else filters
 
 

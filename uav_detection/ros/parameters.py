@@ -43,7 +43,9 @@ class Parameters:
                 value = node.declare_parameter(name, setting.default, _descriptor(setting)).value
             except InvalidParameterValueException as error:
                 raise UavDetectionError(str(error)) from error
-            if name == "classes" and value is None:  # an empty YAML list arrives as no value
+            if (
+                name in ("classes", "mount") and value is None
+            ):  # an empty YAML list arrives as no value
                 value = ""
             check_setting(name, value)
             self.values[name] = value

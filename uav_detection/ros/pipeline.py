@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message
@@ -14,13 +15,18 @@ from uav_detection.errors import UavDetectionError
 from uav_detection.media.bags.message_types import header_of
 from uav_detection.media.detection_messages import serialise_detections
 from uav_detection.media.encodings import decode_image
-from uav_detection.msg import FrameTimings
+from uav_detection.msg import FrameTimings, TrackCounts
 from uav_detection.ros.camera import Arrival
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.newest_worker import NewestWorker
 from uav_detection.ros.preview import Preview, View
+from uav_detection.ros.settings import locates
 from uav_detection.ros.tally import Tally
-from uav_detection.ros.topics import DETECTIONS_TOPIC, TIMINGS_TOPIC
+from uav_detection.ros.topics import COUNTS_TOPIC, DETECTIONS_TOPIC, TIMINGS_TOPIC
+
+if TYPE_CHECKING:
+    from uav_detection.ros.targets import TargetPublisher
+    from uav_detection.tracking.tracker import Tracker
 
 _MAX_FAILURES = 3  # in a row, each on a freshly started runtime
 _STOP_PATIENCE = 3.0  # launch sends its next signal after five seconds
@@ -31,11 +37,23 @@ class Pipeline:
         self._settings, self._models, self._clock = settings, models, node.get_clock()
         self._detections = node.create_publisher(Detection2DArray, DETECTIONS_TOPIC, 10)
         self._timings = node.create_publisher(FrameTimings, TIMINGS_TOPIC, 10)
+        self._counts = node.create_publisher(TrackCounts, COUNTS_TOPIC, 10)
         self.preview = Preview(node, settings)
+        self.targets: TargetPublisher | None = None
+        if locates(settings):  # these parts load SciPy, which costs time and memory
+            from uav_detection.ros import targets
+
+            self.targets = targets.TargetPublisher(node, settings)
         self._failures = 0
         self.active = False
         self.tally = Tally()
         self._worker = NewestWorker("detection", self._process, lambda: settings["max_rate"])
+
+    @functools.cached_property
+    def _tracker(self) -> Tracker:
+        from uav_detection.tracking import tracker
+
+        return tracker.Tracker()
 
     def receive(self, arrival: Arrival) -> None:
         self.tally.count("received")
@@ -74,9 +92,13 @@ class Pipeline:
         except Exception as error:  # no frame may end the node, whatever it trips over
             self.tally.count("broken", cause=str(error))
             return
-        decoded = time.monotonic()
+        decoded, header = time.monotonic(), header_of(image)
         try:
-            found, stages = detector.timed(frame)
+            if self._settings["track"]:
+                seconds = header.stamp / 1e9
+                found, stages = self._tracker.follow(detector, frame, seconds, arrival.received)
+            else:
+                found, stages = detector.timed(frame)
         except Exception as error:  # each runtime has error types of its own
             self.tally.count("failed", cause=str(error))
             self._failures += 1
@@ -91,7 +113,6 @@ class Pipeline:
             self.tally.count("dropped")
             return
         detected = time.monotonic()
-        header = header_of(image)
         self._detections.publish(serialise_detections(found, header))
         published = time.monotonic()
         self.tally.count("answered")
@@ -106,4 +127,11 @@ class Pipeline:
         self.tally.measure(
             {**times, "frame_age_ms": (now - stamp) / 1e6} if stamp and now else times
         )
+        if found.track_ids is not None:
+            counts = self._tracker.counts
+            self._counts.publish(
+                TrackCounts(header=image.header, classes=list(counts), counts=list(counts.values()))
+            )
+        if self.targets:
+            self.targets.offer(found, header.stamp, frame.shape[1::-1])
         self.preview.offer(View(frame, found, image.header))

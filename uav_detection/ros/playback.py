@@ -20,9 +20,10 @@ from vision_msgs.msg import Detection2DArray
 from uav_detection.errors import UavDetectionError
 from uav_detection.media.bags.message_types import IMAGE
 from uav_detection.media.sources import Source
-from uav_detection.ros.messages import IMAGE_TYPES, frame_to_message
+from uav_detection.ros.messages import IMAGE_TYPES, TELEMETRY_TYPES, frame_to_message
 from uav_detection.ros.process import log_through, run_process
 from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
+from uav_detection.tracking.recorded_telemetry import find_telemetry
 
 logger = logging.getLogger("uav_detection.ros.playback")
 
@@ -46,6 +47,15 @@ class Playback(Node):
         self.source = Source(self._path, topic)
         kind = IMAGE_TYPES[self.source.bag.types[self.source.topic] if self.source.bag else IMAGE]
         self._images = self.create_publisher(kind, IMAGE_TOPIC, 1)
+        named = {
+            role: self.declare_parameter(f"{role}_topic", "").value for role in TELEMETRY_TYPES
+        }
+        found = find_telemetry(self.source.bag, self.source.topic, named) if self.source.bag else {}
+        # Under this node's own name, so that no vehicle can take a recorded pose for its own.
+        self._reports = {
+            topic: self.create_publisher(TELEMETRY_TYPES[role], f"~/{role}", 100)
+            for role, topic in found.items()
+        }
         simulated = self.get_parameter("use_sim_time").value
         self._clock_topic = self.create_publisher(Clock, "/clock", 1) if simulated else None
         self.create_subscription(Detection2DArray, DETECTIONS_TOPIC, self.receive, 100, raw=True)
@@ -61,17 +71,21 @@ class Playback(Node):
     def receive(self, serialised: bytes) -> None:
         self.answered += 1
 
-    def _frames(self) -> Iterator[tuple[int, Any]]:
-        """When each frame was recorded, and its message."""
+    def _messages(self) -> Iterator[tuple[int, Any, Any]]:
+        """When each message was recorded, its publisher, and the message."""
         if self.source.bag:  # as recorded, header and all
-            for image in self.source.bag.read(self.source.topic):
-                yield image.nanoseconds, image.serialised
+            wanted = {
+                name: each for name, each in self._reports.items() if each.get_subscription_count()
+            }
+            wanted[self.source.topic] = self._images
+            for message in self.source.bag.read(*wanted):
+                yield message.nanoseconds, wanted[message.topic], message.serialised
             return
         source, start = self.source, time.time_ns()
         for frame in source:
             nanoseconds = start + round(frame.number / source.fps * 1e9)
             header = Header(stamp=Time(nanoseconds=nanoseconds).to_msg(), frame_id="camera")
-            yield nanoseconds, frame_to_message(frame.pixels, header)
+            yield nanoseconds, self._images, frame_to_message(frame.pixels, header)
 
     def _wait(self, seconds: float, recorded: int | None = None) -> None:
         """Count answers meanwhile. `recorded` is what /clock should read at the end."""
@@ -88,14 +102,14 @@ class Playback(Node):
                 return
 
     def _play_once(self) -> None:
-        for number, (nanoseconds, message) in enumerate(self._frames()):
+        for number, (nanoseconds, publisher, message) in enumerate(self._messages()):
             if number == 0:
                 self._offset = time.monotonic_ns() - nanoseconds
             self._wait((nanoseconds - self.recording_time) / 1e9, nanoseconds)
             if self.stop.is_set():
                 return
-            self._images.publish(message)
-            self._sent += 1
+            publisher.publish(message)
+            self._sent += publisher is self._images
 
     def _detector_listens(self) -> bool:
         listeners = {each.node_name for each in self.get_subscriptions_info_by_topic(IMAGE_TOPIC)}

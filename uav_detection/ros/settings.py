@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from uav_detection.errors import UavDetectionError
@@ -17,6 +18,21 @@ class Setting(NamedTuple):
     live: bool = True
 
 
+GROUND_SETTINGS = {
+    "mount": Setting(
+        "", "The camera's roll,pitch,yaw[,x,y,z] on the vehicle. 0,90,0 looks down", live=False
+    ),
+    "gimbal": Setting(
+        "none",
+        "What a gimbal's orientation is relative to: body or map, or none without a gimbal",
+        choices=("none", "body", "map"),
+        live=False,
+    ),
+    "ground_height": Setting(0.0, "The ground's z in the pose's frame, in metres", (-20000, 20000)),
+    "ground_sigma": Setting(1.0, "The standard deviation of ground_height, in metres", (0, 1000)),
+    "position_sigma": Setting(1.0, "That of the vehicle's position, in metres", (0, 1000)),
+    "angle_sigma": Setting(1.0, "That of the camera's direction, in degrees", (0, 20)),
+}
 SETTINGS = {
     "model": Setting("fasterdet", "A shipped model's name, or a model file's path"),
     "backend": Setting("auto", "auto, tensorrt, torch-cuda, openvino, onnxruntime or torch-cpu"),
@@ -25,6 +41,11 @@ SETTINGS = {
     ),
     "classes": Setting("", "Class names, as a list or separated by commas; empty for all"),
     "max_detections": Setting(500, "The most objects to publish for a frame", (1, 2**31 - 1)),
+    "tiles": Setting(
+        0, "The most tiles for a frame. 1 is fastest; 0 chooses by its size", (0, 10000)
+    ),
+    "track": Setting(False, "Give each object an id that lasts from frame to frame"),
+    **GROUND_SETTINGS,
     "max_rate": Setting(0.0, "The most frames to work on each second; 0 for no limit", (0, 1000)),
     "preview_rate": Setting(2.0, "The most previews to publish each second", (0.01, 60)),
     "preview_width": Setting(640, "A preview's longer side, in pixels", (64, 4096)),
@@ -49,11 +70,16 @@ EVALUATOR_SETTINGS = {
 }
 
 
+def locates(settings: Mapping[str, Any]) -> bool:
+    """No guess at where the camera points is safe, so ground positions wait to be told."""
+    return bool(settings["mount"]) or settings["gimbal"] != "none"
+
+
 def check_setting(name: str, value: Any) -> None:
     setting = SETTINGS[name]
     kind = type(setting.default)
     valid = type(value) in ((float, int) if kind is float else (kind,))
-    valid = valid or (name == "classes" and isinstance(value, list))
+    valid = valid or (name in ("classes", "mount") and isinstance(value, list))
     expected = setting.description
     if valid and setting.choices:
         valid = value in setting.choices

@@ -1,0 +1,5 @@
+# How many different objects of each class have been tracked so far.
+
+std_msgs/Header header  # the latest image's
+string[] classes
+uint32[] counts

@@ -1,0 +1,100 @@
+"""Overlapping tiles for frames whose small objects would not survive being shrunk."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uav_detection.boxes import Boxes, centres, sizes
+
+AUTOMATIC = 0
+_UNTILED = (1920, 1200)  # the longer and the shorter side
+_LEAST_SCALE = 0.85  # of the tiles that are chosen automatically
+_OVERLAP_SHARE = 1 / 6  # of the input's shorter side
+_CUT_PIXELS, _CUT_SHARE = 2.0, 0.05  # this close to a tile's edge, a box may be part of an object
+_SHARED_SHARE = 0.1  # of the overlap. Both tiles report an object this close to their seam.
+_LARGE_SHARE = 0.8  # of the overlap. From this size, an object can be cut by every tile.
+
+
+@dataclass(frozen=True, eq=False)
+class Tiling:
+    size: tuple[int, int]  # the frame's width and height
+    grid: tuple[int, int]  # columns and rows
+    scale: float  # at which the network sees the frame
+    overlap: float  # the least, in the frame's pixels
+    tiles: NDArray[np.int64]  # (n, 4), and empty if the frame is seen only as a whole
+    cells: Boxes  # (n, 4): the part of each tile that lies between its seams
+
+    @property
+    def description(self) -> str:
+        columns, rows = self.grid
+        return (
+            f"{self.size[0]}x{self.size[1]} frames are seen as {columns}x{rows} tiles at "
+            f"{self.scale:.0%} of their size, and once whole. That takes {len(self.tiles) + 1} "
+            "times as long as one pass: set `tiles` to fewer, or to 1, for speed."
+        )
+
+    def reported_by_tile(self, number: int, xyxy: Boxes) -> NDArray[np.bool_]:
+        """Which boxes, in the frame's pixels, the tile sees whole and on its side of the seams."""
+        tile, cell, middle = self.tiles[number], self.cells[number], centres(xyxy)
+        margin = _CUT_PIXELS / self.scale + _CUT_SHARE * sizes(xyxy)
+        cut = (xyxy[:, :2] < tile[:2] + margin) & (tile[:2] > 0)
+        cut |= (xyxy[:, 2:] > tile[2:] - margin) & (tile[2:] < self.size)
+        slack = _SHARED_SHARE * self.overlap
+        own = (middle >= cell[:2] - slack) & (middle <= cell[2:] + slack)
+        return np.asarray((own & ~cut).all(axis=1))
+
+    def reported_by_whole(self, xyxy: Boxes) -> NDArray[np.bool_]:
+        """Beside tiles, the whole frame adds only the objects that are too large for them."""
+        least = _LARGE_SHARE * self.overlap if len(self.tiles) else 0
+        return np.asarray(sizes(xyxy).max(axis=1) >= least)
+
+
+def _spans(side: int, tile: int, count: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Along one axis, where each tile starts and ends, and where its cell does."""
+    starts = np.linspace(0, side - tile, count).round().astype(np.int64)
+    seams = np.array([0, *((starts[1:] + starts[:-1] + tile) / 2), side])
+    return np.column_stack([starts, starts + tile]), np.column_stack([seams[:-1], seams[1:]])
+
+
+@functools.lru_cache(maxsize=64)
+def plan_tiles(
+    size: tuple[int, int], input_size: tuple[int, int], tiles: int = AUTOMATIC
+) -> Tiling:
+    """The sharpest view of a frame with at most this many tiles. Tiles never enlarge it."""
+    overlap = min(input_size) * _OVERLAP_SHARE
+
+    def grid_for(scale: float) -> tuple[int, int]:
+        columns, rows = (
+            max(1, math.ceil((side * scale - overlap) / (fits - overlap) - 1e-9))
+            for side, fits in zip(size, input_size, strict=True)
+        )
+        return columns, rows
+
+    def scale_along(axis: int, count: int) -> float:
+        return (count * (input_size[axis] - overlap) + overlap) / size[axis]
+
+    if tiles == AUTOMATIC:
+        small = max(size) <= _UNTILED[0] and min(size) <= _UNTILED[1]
+        grid = (1, 1) if small else grid_for(_LEAST_SCALE)
+    else:
+        scales = [scale_along(a, n + 1) for a, most in enumerate(grid_for(1)) for n in range(most)]
+        grids = (grid_for(min(scale, 1)) for scale in sorted(scales, reverse=True))
+        grid = next(each for each in grids if each[0] * each[1] <= tiles)
+    scale = min(scale_along(axis, count) for axis, count in enumerate(grid))
+    if grid == (1, 1):
+        return Tiling(size, grid, scale, 0, np.empty((0, 4), np.int64), np.empty((0, 4)))
+    scale = min(scale, 1)
+    across, down = (
+        _spans(side, side if count == 1 else min(side, round(fits / scale)), count)
+        for side, fits, count in zip(size, input_size, grid, strict=True)
+    )
+    boxes, cells = (
+        np.array([(left, top, right, bottom) for top, bottom in rows for left, right in columns])
+        for columns, rows in zip(across, down, strict=True)
+    )
+    return Tiling(size, grid, scale, overlap / scale, boxes, cells)

@@ -1,0 +1,156 @@
+"""Identities for the objects that a moving camera sees."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+
+from uav_detection.boxes import pairwise_iou
+from uav_detection.detections import Detections
+from uav_detection.detector import Detector, StageTimes
+from uav_detection.inference.suppression import survivors
+from uav_detection.media.images import Frame
+from uav_detection.tracking.camera_motion import STILL, BoxFlow, Motion, PictureFlow
+from uav_detection.tracking.tracks import Indices, Tracks
+
+_LOW_SHARE = 0.5  # of the threshold. Scores down to here carry a track on, but start none.
+# A second box on one object, of any class, would trade ids with the first. Objects that already
+# have tracks may come closer than new ones.
+_ONE_OBJECT_IOU, _NEW_OBJECT_IOU = 0.7, 0.4
+# Boxes cannot tell the camera's motion from one that all objects share. Believing only a part of
+# their speed hands what they share back to the camera, where the two would otherwise drift apart.
+_BELIEVED_SPEED = 0.5
+_MOST_COST, _MOST_LOW_COST = 13.0, 8.0
+_PATIENCE_SECONDS, _PATIENCE_FRAMES = 2.0, 3  # a track ends once it has been missed for both
+_LONGEST_GAP_SECONDS = 10.0
+_SIGHTINGS_TO_COUNT = 3
+
+
+def _assign(
+    tracks: Indices, boxes: Indices, costs: NDArray[np.float64], most: float
+) -> tuple[Indices, Indices]:
+    """The pairing that saves the most, against `most` for leaving a pair apart."""
+    usable = costs < most
+    (rows, row_of), (columns, column_of) = (
+        np.unique(each[usable], return_inverse=True) for each in (tracks, boxes)
+    )
+    savings = np.zeros((len(rows), len(columns)))
+    savings[row_of, column_of] = most - costs[usable]
+    chosen = linear_sum_assignment(savings, maximize=True)
+    paired = savings[chosen] > 0
+    return rows[chosen[0][paired]], columns[chosen[1][paired]]
+
+
+class Tracker:
+    """Follows one camera's objects. Ids count up from 1, and none is ever used again."""
+
+    def __init__(self) -> None:
+        self._next_id = 1
+        self._restart((), None)
+
+    def _restart(self, classes: tuple[str, ...], shape: object) -> None:
+        self._classes, self._shape = classes, shape
+        self._tracks, self._flow = Tracks(len(classes)), PictureFlow()
+        self._ended: Counter[str] = Counter()
+        self._motion = STILL
+        self._times: tuple[float, float] | None = None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many objects of each class have been seen in three frames or more."""
+        counts = self._ended + self._count(np.ones(len(self._tracks.rows), bool))
+        return {name: counts[name] for name in self._classes if counts[name]}
+
+    def _count(self, chosen: NDArray[np.bool_]) -> Counter[str]:
+        chosen = chosen & (self._tracks.rows["sightings"] >= _SIGHTINGS_TO_COUNT)
+        return Counter(self._classes[class_id] for class_id in self._tracks.class_ids[chosen])
+
+    def _end(self, chosen: NDArray[np.bool_]) -> None:
+        self._ended += self._count(chosen)
+        self._tracks.rows = self._tracks.rows[~chosen]
+
+    def _step(
+        self, classes: tuple[str, ...], shape: object, seconds: float, arrived: float
+    ) -> float:
+        """The time since the last frame. A looping bag or another model starts afresh."""
+        last = self._times
+        if classes != self._classes or (last and seconds < last[0]):
+            self._restart(classes, shape)
+        step = max(0.0, seconds - last[0] or arrived - last[1]) if last else 0.0
+        if step > _LONGEST_GAP_SECONDS or shape != self._shape:
+            self._end(np.ones(len(self._tracks.rows), bool))
+        self._times, self._shape = (seconds, arrived), shape
+        return step
+
+    def _camera_motion(self, found: Detections, frame: Frame | None, step: float) -> Motion:
+        motion = None if frame is None else self._flow.follow(frame)
+        if motion is None:
+            rows = self._tracks.rows
+            doubted = np.tile(rows["velocity"], 2) * step * (1 - _BELIEVED_SPEED)
+            recent = (self._tracks.xyxy - doubted)[rows["misses"] <= 2]
+            motion = BoxFlow(recent, found.xyxy).estimate(self._motion, STILL)
+        self._motion = STILL if motion is None else motion
+        return self._motion
+
+    def update(
+        self,
+        found: Detections,
+        seconds: float,
+        frame: Frame | None = None,
+        conf: float = 0.0,
+        arrived: float | None = None,
+    ) -> Detections:
+        """The detections from `conf` up, each object once, with its id and its track's class.
+
+        Args:
+            found: By falling score. Those below `conf` only carry tracks on.
+            seconds: When the frame was taken.
+            frame: Its pixels. Without them, the camera's motion is estimated from the boxes.
+            conf: The lowest score that starts a track, and that is returned.
+            arrived: When it arrived, for a camera whose stamps are zero or repeat.
+        """
+        shape = None if frame is None else frame.shape
+        step = self._step(found.classes, shape, seconds, seconds if arrived is None else arrived)
+        found = found.take(survivors(found.xyxy, _ONE_OBJECT_IOU))
+        strong, state = found.scores >= conf, self._tracks
+        state.advance(step)
+        state.move_with(self._camera_motion(found.take(strong), frame, step))
+
+        tracks, boxes, costs = state.costs(found)
+        places = np.full(len(found), -1)
+        for stage, most in ((strong, _MOST_COST), (~strong, _MOST_LOW_COST)):
+            open_pairs = stage[boxes] & ~np.isin(tracks, places)
+            rows, columns = _assign(tracks[open_pairs], boxes[open_pairs], costs[open_pairs], most)
+            places[columns] = rows
+        matched = places >= 0
+        state.correct(places[matched], found.take(matched), strong[matched])
+        new = np.flatnonzero(strong & ~matched)
+        taken = pairwise_iou(found.xyxy[new], found.xyxy[strong & matched]) > _NEW_OBJECT_IOU
+        new = new[~taken.any(axis=1)]
+        new = new[survivors(found.xyxy[new], _NEW_OBJECT_IOU)]
+        places[new] = state.start(found.take(new), self._next_id)
+        self._next_id += len(new)
+
+        shown = strong & (places >= 0)
+        own = places[shown]
+        result = dataclasses.replace(
+            found.take(shown), class_ids=state.class_ids[own], track_ids=state.rows["id"][own]
+        )
+        patience = np.where(state.rows["sightings"] > 1, _PATIENCE_SECONDS, 0)
+        self._end((state.rows["unseen"] >= patience) & (state.rows["misses"] >= _PATIENCE_FRAMES))
+        return result
+
+    def follow(
+        self, detector: Detector, frame: Frame, seconds: float, arrived: float | None = None
+    ) -> tuple[Detections, StageTimes]:
+        """Detect and track. The tracker's time counts as postprocessing."""
+        found, stages = detector.timed(frame, detector.conf * _LOW_SHARE)
+        started = time.perf_counter()
+        found = self.update(found, seconds, frame, detector.conf, arrived)
+        spent = (time.perf_counter() - started) * 1000
+        return found, stages._replace(postprocess_ms=stages.postprocess_ms + spent)
