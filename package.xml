@@ -27,7 +27,8 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
-  <!-- onnx, openvino, rosbags and safetensors have no rosdep keys, and the key for onnxruntime can
+  <!-- openvino, rosbags and safetensors have no rosdep keys, Humble's protobuf is too old, and
+       the key for onnxruntime can
        replace the system's NumPy. docs/install.md installs those five with pip. -->
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-numpy</exec_depend>

@@ -33,9 +33,9 @@ import sys, time
 from uav_detection.detector import Detector
 from uav_detection.ros.detector_node import main
 timed = Detector.timed
-def slowed(self, frame):
+def slowed(self, *arguments):
     end = time.monotonic() + {} / 1000
-    result = timed(self, frame)
+    result = timed(self, *arguments)
     time.sleep(max(0, end - time.monotonic()))
     return result
 Detector.timed = slowed

@@ -1,11 +1,15 @@
-"""Times a whole Detector call on 1080p frames against YOLO26n's bare network, turn by turn.
+"""Times a whole Detector call on 1080p frames against YOLO26n, turn by turn.
 
-docs/performance.md says how to export the peer's graph.
+The peer runs as a bare network on OpenVINO and, given its environment's Python, through
+Ultralytics' `predict` on PyTorch. docs/performance.md says how to set it up.
 """
 
 from __future__ import annotations
 
 import itertools
+import math
+import os
+import subprocess
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -23,6 +27,38 @@ from uav_detection.media.images import Frame
 from uav_detection.media.sources import Source
 
 _WARM_UP_TURNS = 10
+_SHAPE = (1080, 1920, 3)
+_SETTLE_SECONDS = 0.1  # for PyTorch's threads to stop spinning
+_ULTRALYTICS = f"""
+import os, sys, time
+answers, sys.stdout = sys.stdout, sys.stderr
+import numpy, torch, ultralytics
+model = ultralytics.YOLO(sys.argv[1])
+while pixels := sys.stdin.buffer.read({math.prod(_SHAPE)}):
+    frame = numpy.frombuffer(pixels, numpy.uint8).reshape({_SHAPE})
+    started = time.perf_counter()
+    model.predict(frame, imgsz=1280, verbose=False)
+    print(time.perf_counter() - started, file=answers, flush=True)
+    torch.set_num_threads(len(os.sched_getaffinity(0)))  # its default leaves a core unused
+"""
+
+
+class Ultralytics:
+    def __init__(self, python: Path, description: Path) -> None:
+        self._process = subprocess.Popen(
+            [python, "-c", _ULTRALYTICS, description],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "YOLO_OFFLINE": "1", "PYTHONPATH": ""},
+        )
+
+    def milliseconds(self, frame: Frame) -> float:
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(frame.tobytes())
+        self._process.stdin.flush()
+        seconds = float(self._process.stdout.readline())
+        time.sleep(_SETTLE_SECONDS)
+        return seconds * 1000
 
 
 @click.command(help=__doc__)
@@ -31,7 +67,11 @@ _WARM_UP_TURNS = 10
 @options.model
 @options.backend
 @click.option("--turns", default=100, show_default=True)
-def main(frames: Path, peer_graph: Path, model: str, backend: str, turns: int) -> None:
+@click.option("--peer-python", type=click.Path(exists=True, path_type=Path))
+def main(
+    frames: Path, peer_graph: Path, model: str, backend: str, turns: int, peer_python: Path | None
+) -> None:
+    ultralytics = peer_python and Ultralytics(peer_python, peer_graph.with_suffix(".yaml"))
     detector = Detector(model, backend=backend)
     peer = (
         import_openvino().Core().compile_model(peer_graph, "CPU", {"PERFORMANCE_HINT": "LATENCY"})
@@ -43,7 +83,9 @@ def main(frames: Path, peer_graph: Path, model: str, backend: str, turns: int) -
     times = defaultdict(list)
     source = itertools.cycle(itertools.islice(Source(frames), turns))
     for original in itertools.islice(source, _WARM_UP_TURNS + turns):
-        frame = cast(Frame, cv2.resize(original.pixels, (1920, 1080)))
+        frame = cast(Frame, cv2.resize(original.pixels, _SHAPE[1::-1]))
+        if ultralytics:
+            times["peer predict"].append(ultralytics.milliseconds(frame))
         letterbox(frame, canvas)
         peer_input[0] = canvas[..., ::-1].transpose(2, 0, 1) / np.float32(255)
         started = time.perf_counter()
@@ -61,12 +103,13 @@ def main(frames: Path, peer_graph: Path, model: str, backend: str, turns: int) -
         f"peer: {peer_graph.name}, {canvas.shape[1]}x{canvas.shape[0]}, OpenVINO {precision}"
     )
     medians = {}
-    for name in sorted(times, key=lambda name: name != "peer network"):
+    for name in sorted(times, key=lambda name: not name.startswith("peer")):
         low, medians[name], high = np.percentile(times[name][_WARM_UP_TURNS:], [10, 50, 90])
         click.echo(
             f"{name:<14}{medians[name]:7.1f} ms median, {low:.1f} to {high:.1f} (p10 to p90)"
         )
-    click.echo(f"speed-up: {medians['peer network'] / medians['whole call']:.2f}x")
+    for name in (name for name in medians if name.startswith("peer")):
+        click.echo(f"speed-up over the {name}: {medians[name] / medians['whole call']:.2f}x")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
 import dataclasses
+import json
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +13,7 @@ from uav_detection.cli.main import main
 from uav_detection.detector import Detector
 from uav_detection.errors import BackendAbsentError, UavDetectionError
 from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
+from uav_detection.inference.backends import backends_for
 from uav_detection.inference.model_files import FP16_GRAPH, find_model
 from uav_detection.inference.onnx_runtime import OnnxRuntime, onnxruntime
 from uav_detection.inference.openvino_runtime import OpenVinoRuntime
@@ -37,9 +40,13 @@ def expected(request, real_frames):
     return model, [detector(frame) for frame in real_frames]
 
 
-@pytest.mark.parametrize("backend", ["openvino", "torch-cpu", "torch-cuda", "tensorrt"])
+@pytest.mark.parametrize(
+    "backend", ["openvino", "openvino-int8", "torch-cpu", "torch-cuda", "tensorrt"]
+)
 def test_runtimes_agree_on_real_frames(backend, expected, real_frames):
     model, results = expected
+    if backend not in backends_for(model):
+        pytest.skip(f"{model.name} has no INT8 graph")
     try:
         other = Detector(model.path, backend=backend, conf=model.info.conf - SCORE_TOLERANCE)
     except BackendAbsentError as error:
@@ -70,11 +77,14 @@ def test_cascades_fp16_graph_finds_the_same_objects(scene):
     assert compare(exact, detector(scene.frame), model.info.conf).holds
 
 
-def test_openvino_keeps_all_box_arithmetic_out_of_reduced_precision():
-    runtime = OpenVinoRuntime(find_model("fasterdet"))
-    trunk, head = runtime._trunk.get_compiled_model(), runtime._head.get_compiled_model()
-    assert list(trunk.output().shape) == [1, 64, 92, 160]
+def test_openvino_keeps_all_box_arithmetic_out_of_reduced_precision(monkeypatch, reference, scene):
+    monkeypatch.setattr("uav_detection.inference.openvino_runtime._fastest_float", lambda _: "bf16")
+    runtime = OpenVinoRuntime(find_model("fasterdet"))  # a CPU with no bf16 runs it in FP32
+    trunk, head = (request.get_compiled_model() for request in runtime._requests)
+    assert list(trunk.output().shape) == [1, 92, 160, 64]
     assert head.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
+    found = Detector(runtime, conf=reference.conf)(scene.frame)
+    assert compare(reference(scene.frame), found, CONF).holds
 
 
 @pytest.mark.parametrize(
@@ -105,6 +115,30 @@ def test_auto_says_why_it_passed_over_a_broken_backend(monkeypatch, caplog):
     assert "Running fasterdet on ONNX Runtime" in caplog.text
 
 
+@pytest.mark.parametrize("has_vnni", [False, True])
+def test_auto_takes_int8_only_where_the_cpu_gains_and_the_model_has_it(
+    monkeypatch, tmp_path, has_vnni
+):
+    for module in ("tensorrt_runtime", "torch_runtime"):
+        monkeypatch.setitem(sys.modules, f"uav_detection.inference.{module}", None)
+    monkeypatch.setattr("uav_detection.inference.backends._cpu_has_vnni", lambda: has_vnni)
+    assert Detector().runtime.description.endswith("INT8") == has_vnni
+    alone = shutil.copy(find_model("fasterdet").file(".onnx"), tmp_path)
+    assert not Detector(alone).runtime.description.endswith("INT8")
+    with pytest.raises(UavDetectionError, match="int8.onnx is missing.*--int8 TRAINING_DATA"):
+        Detector(alone, backend="openvino-int8")
+
+
+def test_bench_times_each_stage_at_each_size():
+    arguments = ["bench", "--size", "1280x720", "--size", "64x48", "--seconds", "0", "--track"]
+    output = CliRunner().invoke(main, [*arguments, "--json"]).stdout
+    sizes = json.loads(output[output.index("{") :])["sizes"]
+    row = sizes["1280x720"]
+    assert list(sizes) == ["1280x720", "64x48"] and row["objects"] >= 10
+    assert 0 < row["inference_ms"] < row["total_ms"] <= row["total_p90_ms"]
+    assert "like 1920x1080" in CliRunner().invoke(main, ["bench", "--size", "big"]).output
+
+
 def test_a_named_backend_never_falls_back(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     with pytest.raises(UavDetectionError, match=r"'tensorrt' cannot start.*pip install"):
@@ -116,7 +150,7 @@ def test_detection_loads_no_torch_and_no_telemetry():
 import os, sys
 sockets = []
 sys.addaudithook(lambda event, _: event.startswith("socket.") and sockets.append(event))
-sys.modules["torch"] = None
+sys.modules["torch"] = sys.modules["onnx"] = sys.modules["scipy"] = None
 import uav_detection.cli.main
 from uav_detection.detector import Detector
 Detector(), Detector("cascade", backend="onnxruntime")
@@ -130,14 +164,14 @@ assert not sockets, sockets
 def test_doctor_passes_a_sound_runtime_and_fails_a_wrong_one(monkeypatch):
     result = CliRunner().invoke(main, ["doctor"])
     assert result.exit_code == 0, result.output
-    assert "openvino     ok" in result.output
+    assert "openvino       ok" in result.output
 
     run = OpenVinoRuntime.run
     coarse = lambda xyxy, scores: (np.round(xyxy / 4) * 4, scores)  # noqa: E731
     monkeypatch.setattr(OpenVinoRuntime, "run", lambda self: coarse(*run(self)))
     result = CliRunner().invoke(main, ["doctor", "--backend", "openvino"])
     assert result.exit_code == 1
-    assert "openvino     FAILED" in result.output
+    assert "openvino       FAILED" in result.output
 
 
 def test_doctor_fails_when_the_backend_asked_for_is_absent(monkeypatch):

@@ -12,7 +12,8 @@ from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference import tensorrt_engines
 from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
-from uav_detection.inference.model_files import FP16_GRAPH, find_model
+from uav_detection.inference.model_files import FP16_GRAPH, TENSORRT_INT8_GRAPH, find_model
+from uav_detection.inference.onnx_runtime import onnxruntime
 
 MODEL = find_model("fasterdet")
 GRAPH = MODEL.file(FP16_GRAPH).read_bytes()
@@ -49,6 +50,25 @@ def test_tensorrt_rtx_builds_the_shipped_graph(rtx, graph):
     assert [network.get_output(index).dtype for index in (0, 1)] == [rtx.float32] * 2
     assert (rtx.uint8.itemsize, rtx.float32.itemsize) == (1, 4)
     assert len(tensorrt_engines.build_plan(rtx, graph)) > len(graph) / 2
+
+
+def test_the_int8_graph_is_symmetric_parses_and_finds_the_same_objects(rtx, scene):
+    graph = MODEL.file(TENSORRT_INT8_GRAPH).read_bytes()
+    zeros = [
+        each
+        for each in onnx.load_from_string(graph).graph.initializer
+        if each.name.endswith("/zero")
+    ]
+    assert zeros and all(
+        each.data_type == onnx.TensorProto.INT8 and not any(each.raw_data) for each in zeros
+    )
+    assert tensorrt_engines.build_plan(rtx, graph)
+    detector = Detector(backend="onnxruntime", conf=MODEL.info.conf - SCORE_TOLERANCE)
+    exact, options = detector(scene.frame), onnxruntime.SessionOptions()
+    # As written, since this library's own INT8 kernels can overflow on 8-bit weights.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    detector.runtime._session = onnxruntime.InferenceSession(graph, options)
+    assert compare(exact, detector(scene.frame), MODEL.info.conf).holds
 
 
 def test_a_graph_that_does_not_parse_says_why(rtx):

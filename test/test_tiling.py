@@ -6,6 +6,7 @@ import pytest
 
 from uav_detection.boxes import pairwise_iou
 from uav_detection.detector import Detector
+from uav_detection.inference.agreement import compare
 from uav_detection.inference.model_files import ModelInfo
 from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.tiling import plan_tiles
@@ -77,6 +78,13 @@ def test_each_object_comes_once_and_whole_wherever_the_seams_fall(seed):
     assert pairwise_iou(np.float32(truth), found.xyxy).max(axis=1).min() > 0.7
 
 
+def test_lanes_find_what_one_runtime_finds(detector, scene, monkeypatch):
+    mosaic = np.tile(scene.frame, (2, 3, 1))[:, 100:]
+    together = detector(mosaic)
+    monkeypatch.setattr(detector.runtime, "lanes", lambda: [detector.runtime])
+    assert compare(together, detector(mosaic), detector.conf + 0.05).holds
+
+
 def test_the_real_model_keeps_its_objects_in_a_mosaic_and_says_what_that_costs(
     detector, scene, caplog
 ):
@@ -84,7 +92,7 @@ def test_the_real_model_keeps_its_objects_in_a_mosaic_and_says_what_that_costs(
     tiled = Detector(detector.runtime)
     with caplog.at_level(logging.INFO):
         found, _ = tiled(mosaic), tiled(mosaic)
-    assert caplog.text.count("2x2 tiles") == 1 and "5 times as long" in caplog.text
+    assert caplog.text.count("2x2 tiles") == 1 and "5 passes" in caplog.text
     shifted = scene.cars_xyxy + np.tile(scene.frame.shape[1::-1], 2)
     seen = [
         (pairwise_iou(cars, each.xyxy).max(axis=1) > 0.5).sum()

@@ -21,14 +21,18 @@ from shapes import TINY
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from uav_detection.cli.main import main
+from uav_detection.datasets.labelled import LabelledImage
 from uav_detection.datasets.visdrone import read_visdrone
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
+from uav_detection.inference.agreement import compare
 from uav_detection.inference.model_files import find_model
-from uav_detection.media.images import read_image
+from uav_detection.inference.tiling import plan_tiles
+from uav_detection.media.images import read_image, write_image
 from uav_detection.nets.network import Network
 from uav_detection.training import state as state_module
 from uav_detection.training.augmentation.batches import Batches
+from uav_detection.training.augmentation.image_cache import cache_images
 from uav_detection.training.folder import BEST, CHECKPOINT, LAST
 from uav_detection.training.processes import Processes
 from uav_detection.training.recipe import Recipe, load_recipe
@@ -112,6 +116,42 @@ def test_a_run_learns_and_leaves_models_curves_and_a_picture(shapes, tmp_path):
     losses = curves.Scalars("training/loss")
     assert [point.step for point in losses] == [1, *range(10, 251, 10)]
     assert curves.Scalars("held_out/ap50")[0].value == pytest.approx(read_history(run)[0]["ap50"])
+
+
+def test_int8_is_written_only_if_it_keeps_the_accuracy(tmp_path, scene, monkeypatch):
+    from uav_detection.training import quantising
+
+    data, rows = (
+        tmp_path / "data",
+        [f"{x},{y},{r - x},{b - y},1,4,0,0" for x, y, r, b in scene.cars_xyxy],
+    )
+    (data / "annotations").mkdir(parents=True)
+    for number in range(5):
+        write_image(data / f"images/{number}.png", scene.frame)
+        (data / f"annotations/{number}.txt").write_text("\n".join(rows))
+    weights = Path(shutil.copy(find_model("fasterdet").path, tmp_path))
+    monkeypatch.setattr(quantising, "_CPU_WEIGHT_STEPS", 1)
+    assert "so it was not written" in command("export", weights, "--int8", data, status=1)
+    assert not list(tmp_path.glob("*.int8.onnx"))
+    monkeypatch.undo()
+    monkeypatch.setattr(quantising, "MOST_AP_LOST", 0.05)  # one image's AP is noisy
+    command("export", weights, "--int8", data)
+    exact, rounded = (
+        Detector(weights, backend=name, conf=0.4)(scene.frame)
+        for name in ("onnxruntime", "openvino-int8")
+    )
+    assert compare(exact, rounded, 0.5).holds
+
+
+def test_images_over_1080p_are_trained_on_at_the_scale_of_their_tiles(tmp_path):
+    write_image(tmp_path / "large.jpg", np.zeros((2160, 3840, 3), np.uint8))
+    image = LabelledImage.from_rows(tmp_path / "large.jpg", "", [0, 0, 100, 100, 0])
+    (cached,), scale = (
+        cache_images([image], (1280, 736)),
+        plan_tiles((3840, 2160), (1280, 736)).scale,
+    )
+    assert 0.85 < scale < 1 and np.load(cached.path).shape[1] == round(3840 * scale)
+    np.testing.assert_allclose(cached.xyxy, image.xyxy * scale, atol=0.05)
 
 
 def test_best_stays_when_a_later_validation_is_worse(shapes, tmp_path, monkeypatch):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Boxes = NDArray[np.floating[Any]]
+Boxes: TypeAlias = "NDArray[np.floating[Any]]"  # text, since NumPy 1.21 cannot evaluate it
 
 
 def sizes(xyxy: Boxes) -> Boxes:

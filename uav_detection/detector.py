@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,14 @@ class StageTimes(NamedTuple):
     preprocess_ms: float
     inference_ms: float
     postprocess_ms: float
+
+
+class _View(NamedTuple):
+    """What the network found in one region of a frame."""
+
+    xyxy: NDArray[np.float32]  # in the frame's pixels
+    scores: NDArray[np.float32]  # (boxes, classes)
+    seconds: NDArray[np.float64]  # of resizing and of the network
 
 
 def split_names(names: Sequence[str] | str | None) -> tuple[str, ...]:
@@ -108,17 +118,13 @@ class Detector:
             logger.info("%s", tiling.description)
         return tiling
 
-    def _candidates(
-        self, frame: Frame, region: Sequence[int], conf: float, seconds: list[float]
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """One region's boxes, in the frame's pixels, and their scores. Adds to `seconds`."""
+    def _look(self, runtime: Runtime, frame: Frame, region: Sequence[int], conf: float) -> _View:
         left, top, right, bottom = region
         started = time.perf_counter()
-        to_source = letterbox(frame[top:bottom, left:right], self.runtime.canvas)
+        to_source = letterbox(frame[top:bottom, left:right], runtime.canvas)
         resized = time.perf_counter()
-        xyxy, scores = self.runtime.run()
-        seconds[0] += resized - started
-        seconds[1] += time.perf_counter() - resized
+        xyxy, scores = runtime.run()
+        seconds = resized - started, time.perf_counter() - resized
         if not (np.isfinite(xyxy).all() and np.isfinite(scores).all()):
             raise UavDetectionError(
                 f"The network gave NaN or infinity on {self.runtime.description}. "
@@ -128,27 +134,41 @@ class Detector:
         low, high = np.array([[left, top] * 2, [right, bottom] * 2], np.float32)
         xyxy = np.clip(xyxy[rows] * to_source + low, low, high)
         in_region = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
-        return xyxy[in_region], scores[rows[in_region]]
+        return _View(xyxy[in_region], scores[rows[in_region]], np.array(seconds))
+
+    def _look_at_all(self, frame: Frame, regions: list[list[int]], conf: float) -> list[_View]:
+        """As a batch that the runtime's lanes share evenly. What is left over goes first, alone."""
+        lanes = self.runtime.lanes() if len(regions) > 1 else ()
+        share, alone = divmod(len(regions), len(lanes)) if len(lanes) > 1 else (0, len(regions))
+        views = [self._look(self.runtime, frame, region, conf) for region in regions[:alone]]
+
+        def work(number: int) -> list[_View]:
+            own = regions[alone + number * share :][:share]
+            return [self._look(lanes[number], frame, region, conf) for region in own]
+
+        if share:
+            with ThreadPoolExecutor(len(lanes)) as threads:
+                for view in itertools.chain(*threads.map(work, range(len(lanes)))):
+                    views.append(view._replace(seconds=view.seconds / len(lanes)))
+        return views
 
     def timed(self, frame: Frame, conf: float | None = None) -> tuple[Detections, StageTimes]:
         """The detections, and how long each stage took. `conf` applies to this call alone."""
         _check_frame(frame)
-        conf, seconds, parts = self.conf if conf is None else conf, [0.0, 0.0], []
+        conf = self.conf if conf is None else conf
         with self._lock:
             started = time.perf_counter()
             tiling = self._tiling(frame)
-            for number, region in enumerate([[0, 0, *tiling.size], *tiling.tiles.tolist()], -1):
-                xyxy, scores = self._candidates(frame, region, conf, seconds)
-                own = (
-                    tiling.reported_by_whole(xyxy)
-                    if number < 0
-                    else tiling.reported_by_tile(number, xyxy)
-                )
-                parts.append((xyxy[own], scores[own]))
-        xyxy, scores = map(np.concatenate, zip(*parts, strict=True))
+            views = self._look_at_all(frame, [[0, 0, *tiling.size], *tiling.tiles.tolist()], conf)
+        owned = [tiling.reported_by_whole(views[0].xyxy)]
+        owned += [tiling.reported_by_tile(n, view.xyxy) for n, view in enumerate(views[1:])]
+        own = np.concatenate(owned)
+        xyxy = np.concatenate([view.xyxy for view in views])[own]
+        scores = np.concatenate([view.scores for view in views])[own]
         eligible, overlap_limit = (scores >= conf) & self._wanted, self.runtime.info.overlap_limit
         rows, class_ids = suppress(xyxy, scores, eligible, self.max_detections, overlap_limit)
         found = Detections(xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
+        seconds = np.sum([view.seconds for view in views], axis=0).tolist()
         seconds.append(time.perf_counter() - started - sum(seconds))
         return found, StageTimes(*(each * 1000 for each in seconds))
 

@@ -14,6 +14,7 @@ network:
   neck:
     type: cascade_fusion_fpn
     width: 64
+    kernels: [1, 3]
   head:
     type: dense_cascade
     top_k: 1500

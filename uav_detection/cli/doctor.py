@@ -42,7 +42,7 @@ def _environment(model: Model) -> dict[str, str]:
 
 
 def _report(label: str, text: str) -> None:
-    click.echo(f"{label:<13}{text}")
+    click.echo(f"{label:<15}{text}")
 
 
 @click.command()

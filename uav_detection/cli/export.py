@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import click
 
 from uav_detection.errors import needs_train_extra
@@ -10,10 +12,21 @@ from uav_detection.inference.model_files import find_model
 
 @click.command()
 @click.argument("weights")
-def export(weights: str) -> None:
-    """Write the FP32 and FP16 ONNX graphs beside a .safetensors model."""
+@click.option(
+    "--int8",
+    "data",
+    metavar="DATA",
+    type=click.Path(exists=True, path_type=Path),
+    help="Also write INT8 graphs, calibrated on this data set's training images.",
+)
+def export(weights: str, data: Path | None) -> None:
+    """Write the ONNX graphs beside a .safetensors model."""
     with needs_train_extra():
         from uav_detection.training.export import export as export_model
+        from uav_detection.training.quantising import quantise
 
-    for path in export_model(find_model(weights)):
+    model = find_model(weights)
+    for path in export_model(model):
+        click.echo(path)
+    for path in quantise(model, data) if data else ():
         click.echo(path)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from uav_detection.cli.ablate import ablate
+from uav_detection.cli.bench import bench
 from uav_detection.cli.describe import describe
 from uav_detection.cli.doctor import doctor
 from uav_detection.cli.evaluate import evaluate
@@ -25,7 +26,7 @@ class ReportingGroup(click.Group):
 
 main = ReportingGroup(
     "uav-detect",
-    [predict, evaluate, make_bag, train, ablate, describe, export, doctor],
+    [predict, evaluate, make_bag, train, ablate, describe, export, bench, doctor],
     help="Find small objects in drone images and video.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -84,7 +84,9 @@ def _read_json_lines(path: Path, text: str, footage: Footage) -> Answers:
         entry, names = parse_json(line, f"{path}, line {number},"), dict[str, int]()
         try:
             if entry["format_version"] != JSONL_VERSION:
-                raise ValueError(f"it has format {entry['format_version']}. Upgrade uav_detection")
+                raise ValueError(
+                    f"it has format {entry['format_version']!r}. Upgrade uav_detection"
+                )
             key = _stem(entry["source"]) if by_name else entry["frame"]
             if key in found:
                 raise ValueError(f"{key} comes twice")

@@ -125,7 +125,7 @@ def method(runs: Sequence[Figures]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _aligned(rows: Rows) -> str:
+def aligned(rows: Rows) -> str:
     # Names come from users' files, and must not steer the terminal.
     rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -143,4 +143,4 @@ def as_text(runs: Sequence[Figures]) -> str:
         ]
     else:
         tables.append(counts(runs))
-    return "\n\n".join([*map(_aligned, tables), _aligned([[line] for line in method(runs)])])
+    return "\n\n".join([*map(aligned, tables), aligned([[line] for line in method(runs)])])

@@ -5,10 +5,16 @@ from __future__ import annotations
 import ctypes.util
 import importlib
 import logging
+from pathlib import Path
 from typing import NamedTuple
 
 from uav_detection.errors import BackendAbsentError, UavDetectionError, suggest
-from uav_detection.inference.model_files import Model
+from uav_detection.inference.model_files import (
+    INT8_GRAPH,
+    TENSORRT_INT8_GRAPH,
+    Model,
+    with_model_suffix,
+)
 from uav_detection.inference.runtime import Runtime
 
 logger = logging.getLogger(__name__)
@@ -19,25 +25,30 @@ class Backend(NamedTuple):
     factory: str
     remedy: str
     reads_graph: bool = True
+    int8_graph: str | None = None  # the suffix of a file that only some models have
 
 
+_TENSORRT_REMEDY = (
+    "It needs an NVIDIA GPU, TensorRT 8.6 or later and cuda-python. In the project's folder, "
+    "run `pip install '.[tensorrt]'`; on a Jetson, see docs/jetson.md."
+)
+_OPENVINO_REMEDY = "Install it with `pip install openvino`."
 # Fastest first, which is the order that "auto" tries.
 BACKENDS = {
-    "tensorrt": Backend(
-        "tensorrt_runtime",
-        "TensorRtRuntime",
-        "It needs an NVIDIA GPU, TensorRT 8.6 or later and cuda-python. In the project's folder, "
-        "run `pip install '.[tensorrt]'`; on a Jetson, see docs/jetson.md.",
+    "tensorrt-int8": Backend(
+        "tensorrt_runtime", "start_in_int8", _TENSORRT_REMEDY, int8_graph=TENSORRT_INT8_GRAPH
     ),
+    "tensorrt": Backend("tensorrt_runtime", "TensorRtRuntime", _TENSORRT_REMEDY),
     "torch-cuda": Backend(
         "torch_runtime",
         "start_on_cuda",
         "It needs an NVIDIA GPU and a CUDA build of PyTorch: `pip install '.[train]'`.",
         reads_graph=False,
     ),
-    "openvino": Backend(
-        "openvino_runtime", "OpenVinoRuntime", "Install it with `pip install openvino`."
+    "openvino-int8": Backend(
+        "openvino_runtime", "start_in_int8", _OPENVINO_REMEDY, int8_graph=INT8_GRAPH
     ),
+    "openvino": Backend("openvino_runtime", "OpenVinoRuntime", _OPENVINO_REMEDY),
     "onnxruntime": Backend(
         "onnx_runtime", "OnnxRuntime", "Install it with `pip install onnxruntime`."
     ),
@@ -54,8 +65,23 @@ BACKEND_CHOICES = ("auto", *BACKENDS)
 def backends_for(model: Model) -> list[str]:
     """The backends that can run a model where their library and hardware are present."""
     return [
-        name for name, each in BACKENDS.items() if model.info.has_graphs or not each.reads_graph
+        name
+        for name, each in BACKENDS.items()
+        if model.info.has_graphs or not each.reads_graph
+        if not each.int8_graph or with_model_suffix(model.path, each.int8_graph).is_file()
     ]
+
+
+def _cpu_has_vnni() -> bool:
+    """Without these instructions, INT8 costs a little accuracy and may gain no time."""
+    description = Path("/proc/cpuinfo")
+    return description.is_file() and "_vnni" in description.read_text()
+
+
+def _automatic(model: Model) -> list[str]:
+    """TensorRT's INT8 has not been checked on a GPU, so it runs only when it is named."""
+    unwanted = ["tensorrt-int8"] + ([] if _cpu_has_vnni() else ["openvino-int8"])
+    return [name for name in backends_for(model) if name not in unwanted]
 
 
 def _start(name: str, model: Model) -> Runtime:
@@ -81,6 +107,8 @@ def check_backend(model: Model, backend: str) -> None:
         raise UavDetectionError(f"No backend '{backend}'. {suggest(backend, BACKEND_CHOICES)}")
     usable = backends_for(model)
     if backend not in ("auto", *usable):
+        if model.info.has_graphs:
+            model.file(str(BACKENDS[backend].int8_graph))  # says how to write it
         raise UavDetectionError(
             f"{model.name} has a Cascade R-CNN head, which runs only on {' and '.join(usable)}."
         )
@@ -92,7 +120,7 @@ def start_runtime(model: Model, backend: str) -> Runtime:
     if backend != "auto":
         return _start(backend, model)
     failures = []
-    for name in backends_for(model):
+    for name in _automatic(model):
         try:
             return _start(name, model)
         except UavDetectionError as error:

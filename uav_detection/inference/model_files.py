@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import onnx
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 from safetensors import SafetensorError, safe_open
 
 from uav_detection.errors import UavDetectionError, suggest
@@ -22,7 +23,9 @@ INPUT_NAME = "image"
 FEATURES_NAME = "features"  # the trunk's output. All that follows it must run in FP32.
 OUTPUT_NAMES = ("xyxy", "scores")
 WEIGHTS, GRAPH, FP16_GRAPH = ".safetensors", ".onnx", ".fp16.onnx"
-_SUFFIXES = (FP16_GRAPH, GRAPH, WEIGHTS)
+INT8_GRAPH, TENSORRT_INT8_GRAPH = ".int8.onnx", ".qdq.onnx"
+_SUFFIXES = (INT8_GRAPH, TENSORRT_INT8_GRAPH, FP16_GRAPH, GRAPH, WEIGHTS)
+_ONNX_METADATA = 14  # ModelProto.metadata_props, whose entries have a key at 1 and a value at 2
 _MAX_BYTES = 2**31  # protobuf's limit for one message
 
 
@@ -50,6 +53,12 @@ class ModelInfo:
         return json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
 
 
+def _fields(message: bytes) -> list[tuple[int, Any]]:
+    """A protobuf message's fields by number. Importing `onnx` for this would cost a second."""
+    fields: Any = UnknownFieldSet(Empty.FromString(message))
+    return [(each.field_number, each.data) for each in fields]
+
+
 def read_info(path: Path) -> ModelInfo:
     """The description inside a `.safetensors` or `.onnx` file."""
     if path.stat().st_size > _MAX_BYTES:
@@ -59,8 +68,10 @@ def read_info(path: Path) -> ModelInfo:
             with safe_open(path, "np") as weights:
                 metadata = weights.metadata() or {}
         else:
-            graph = onnx.load(str(path), load_external_data=False)
-            metadata = {entry.key: entry.value for entry in graph.metadata_props}
+            entries = (
+                dict(_fields(e)) for n, e in _fields(path.read_bytes()) if n == _ONNX_METADATA
+            )
+            metadata = {entry[1].decode(): entry.get(2, b"").decode() for entry in entries}
         if METADATA_KEY not in metadata:
             raise UavDetectionError(f"{path} is not a model written by uav-detect.")
         fields = json.loads(metadata[METADATA_KEY])
@@ -71,7 +82,7 @@ def read_info(path: Path) -> ModelInfo:
                 f"{FORMAT_VERSION}. Upgrade uav_detection."
             )
         return ModelInfo(**{**fields, "classes": tuple(fields["classes"])})
-    except (DecodeError, SafetensorError, ValueError, KeyError, TypeError) as error:
+    except (DecodeError, SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UavDetectionError(f"{path} is damaged or cut off: {error}") from error
 
 
@@ -94,11 +105,11 @@ class Model:
         """The model's weights or one of its graphs, checked to come from the same training."""
         path = with_model_suffix(self.path, suffix)
         weights = with_model_suffix(self.path, WEIGHTS)
-        remedy = (
-            "Copy it from the training run."
-            if suffix == WEIGHTS
-            else (f"Write it with: uav-detect export {weights}")
-        )
+        remedy = f"Write it with: uav-detect export {weights}"
+        if suffix == WEIGHTS:
+            remedy = "Copy it from the training run."
+        elif suffix in (INT8_GRAPH, TENSORRT_INT8_GRAPH):
+            remedy += " --int8 TRAINING_DATA"
         if not path.is_file():
             raise UavDetectionError(f"{path} is missing. {remedy}")
         if path != self.path and read_info(path) != self.info:

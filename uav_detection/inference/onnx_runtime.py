@@ -9,7 +9,7 @@ from uav_detection.inference.runtime import Candidates, Runtime
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
 
-import onnxruntime  # noqa: E402
+import onnxruntime as onnxruntime  # noqa: E402
 
 
 class OnnxRuntime(Runtime):

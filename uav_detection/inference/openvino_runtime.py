@@ -1,13 +1,18 @@
-"""OpenVINO on the CPU: the trunk in the CPU's fastest float type, and the head in FP32."""
+"""OpenVINO on the CPU: the trunk in INT8 or the CPU's fastest float type, and the head in FP32."""
 
 from __future__ import annotations
 
 import importlib
+import itertools
 import sys
+from collections.abc import Sequence
 from typing import Any
 
-from uav_detection.inference.model_files import FEATURES_NAME, GRAPH, OUTPUT_NAMES, Model
+from uav_detection.inference.model_files import GRAPH, INT8_GRAPH, OUTPUT_NAMES, Model, ModelInfo
+from uav_detection.inference.openvino_graphs import keep_channels_last, sample_by_rows, split
 from uav_detection.inference.runtime import Candidates, Runtime
+
+_LANES = 2  # each holds its own activations, so more would cost memory
 
 
 def import_openvino() -> Any:
@@ -26,41 +31,58 @@ def import_openvino() -> Any:
             sys.modules[name] = loaded
 
 
-def _split(openvino: Any, graph: Any) -> tuple[Any, Any]:
-    """The trunk and the head as models of their own, since precision is set for a whole model.
-
-    In bf16, a coordinate above 512 would move in steps of four pixels.
-    """
-    outputs = (output for node in graph.get_ops() for output in node.outputs())
-    features = next(output for output in outputs if FEATURES_NAME in output.get_names())
-    head_input = openvino.op.Parameter(features.get_element_type(), features.get_partial_shape())
-    for consumer in features.get_target_inputs():
-        consumer.replace_source_output(head_input.output(0))
-    trunk = openvino.Model([features], graph.get_parameters())
-    return trunk, openvino.Model(graph.get_results(), [head_input])
+def _fastest_float(core: Any) -> str:
+    return str(core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name())
 
 
-class OpenVinoRuntime(Runtime):
-    def __init__(self, model: Model) -> None:
-        super().__init__(model.info)
-        openvino = import_openvino()
-        core = openvino.Core()
-        trunk, head = _split(openvino, core.read_model(model.file(GRAPH).read_bytes()))
-        latency = {"PERFORMANCE_HINT": "LATENCY"}
-        exact = {**latency, "INFERENCE_PRECISION_HINT": "f32"}
-        # Deformable sampling holds positions too, which bf16 would move by half a cell.
-        deformable = any(node.get_type_name() == "GridSample" for node in trunk.get_ops())
-        trunk = core.compile_model(trunk, "CPU", exact if deformable else latency)
-        head = core.compile_model(head, "CPU", exact)
-        self._trunk, self._head = trunk.create_infer_request(), head.create_infer_request()
-        self._head.set_input_tensor(self._trunk.get_output_tensor())
-        self.canvas = self._trunk.get_input_tensor().data[0]
-        precision = trunk.get_property("INFERENCE_PRECISION_HINT").get_type_name()
-        precision = {"f32": "FP32", "f16": "FP16"}.get(precision, precision)
-        self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU, {precision}"
+class _Lane(Runtime):
+    """A request for each compiled part of the graph, which feed one another."""
+
+    def __init__(self, info: ModelInfo, compiled: Sequence[Any]) -> None:
+        super().__init__(info)
+        self._requests = [part.create_infer_request() for part in compiled]
+        for trunk, head in itertools.pairwise(self._requests):
+            head.set_input_tensor(trunk.get_output_tensor())
+        self.canvas = self._requests[0].get_input_tensor().data[0]
 
     def run(self) -> Candidates:
-        self._trunk.infer(share_outputs=True)
-        outputs = self._head.infer(share_outputs=True)
+        for request in self._requests:
+            outputs = request.infer(share_outputs=True)
         xyxy, scores = (outputs[name][0] for name in OUTPUT_NAMES)
         return xyxy, scores
+
+
+class OpenVinoRuntime(_Lane):
+    def __init__(self, model: Model, suffix: str = GRAPH) -> None:
+        openvino = import_openvino()
+        self._core = openvino.Core()
+        graph = self._core.read_model(model.file(suffix).read_bytes())
+        sample_by_rows(openvino.opset13, graph)
+        precision, name = "f32", "INT8"
+        if suffix == GRAPH:
+            keep_channels_last(openvino.opset13, graph)
+            # Deformable sampling holds positions too, which bf16 would move by half a cell.
+            precision = precision if model.info.network.get("msp") else _fastest_float(self._core)
+            name = {"f32": "FP32", "f16": "FP16"}.get(precision, precision)
+        parts = [graph] if precision == "f32" else split(openvino, graph)
+        self._parts = list(zip(parts, (precision, "f32"), strict=False))
+        self._lanes: list[Runtime] = []
+        super().__init__(model.info, self._compile({"PERFORMANCE_HINT": "LATENCY"}))
+        self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU, {name}"
+
+    def _compile(self, settings: dict[str, Any]) -> list[Any]:
+        return [
+            self._core.compile_model(part, "CPU", {**settings, "INFERENCE_PRECISION_HINT": hint})
+            for part, hint in self._parts
+        ]
+
+    def lanes(self) -> Sequence[Runtime]:
+        """Two images on half the cores each finish sooner than one tensor that stacks them."""
+        if not self._lanes:
+            compiled = self._compile({"NUM_STREAMS": _LANES})
+            self._lanes = [_Lane(self.info, compiled) for _ in range(_LANES)]
+        return self._lanes
+
+
+def start_in_int8(model: Model) -> Runtime:
+    return OpenVinoRuntime(model, INT8_GRAPH)

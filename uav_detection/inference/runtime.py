@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,10 @@ class Runtime(ABC):
     def __init__(self, info: ModelInfo) -> None:
         self.info = info
         self.canvas = np.zeros((info.input_height, info.input_width, 3), np.uint8)
+
+    def lanes(self) -> Sequence[Runtime]:
+        """Runtimes that share a batch between them, each on a thread of its own."""
+        return [self]
 
     @abstractmethod
     def run(self) -> Candidates:

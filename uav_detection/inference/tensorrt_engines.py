@@ -60,6 +60,8 @@ def prepare_build(trt: Any, graph: bytes) -> tuple[Any, Any, Any, Any]:
     if not strongly_typed:
         # The flag frees every layer to use FP16, which steps by a whole pixel above 1024.
         config.set_flag(trt.BuilderFlag.FP16)
+        if b"QuantizeLinear" in graph:
+            config.set_flag(trt.BuilderFlag.INT8)
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
         for layer in position_arithmetic(trt, network):
             layer.precision = trt.float32
@@ -77,12 +79,19 @@ def build_plan(trt: Any, graph: bytes) -> bytes:
     return bytes(plan)
 
 
-def load_engine(trt: Any, runtime: Any, model: Model, gpu: str) -> Any:
+def precision_of(suffix: str) -> str:
+    return "FP16" if suffix == FP16_GRAPH else "INT8"
+
+
+def load_engine(trt: Any, runtime: Any, model: Model, gpu: str, suffix: str = FP16_GRAPH) -> Any:
     """The model's engine from the cache, built first if it is missing or does not load."""
-    graph = model.file(FP16_GRAPH).read_bytes()
+    graph = model.file(suffix).read_bytes()
     digest = hashlib.sha256(graph + f"{trt.__version__} {gpu}".encode()).hexdigest()[:24]
     shape = f"{model.info.input_width}x{model.info.input_height}"
-    path = cache_folder("engines") / f"{model.name}-{shape}-fp16-{digest}.engine"
+    path = (
+        cache_folder("engines")
+        / f"{model.name}-{shape}-{precision_of(suffix).lower()}-{digest}.engine"
+    )
     if path.is_file():
         engine = runtime.deserialize_cuda_engine(path.read_bytes())
         if engine is not None:

@@ -8,19 +8,25 @@ import numpy as np
 
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference import cuda
-from uav_detection.inference.model_files import INPUT_NAME, OUTPUT_NAMES, Model
+from uav_detection.inference.model_files import (
+    FP16_GRAPH,
+    INPUT_NAME,
+    OUTPUT_NAMES,
+    TENSORRT_INT8_GRAPH,
+    Model,
+)
 from uav_detection.inference.runtime import Candidates, Runtime
-from uav_detection.inference.tensorrt_engines import load_engine, trt_logger
+from uav_detection.inference.tensorrt_engines import load_engine, precision_of, trt_logger
 
 
 class TensorRtRuntime(Runtime):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, suffix: str = FP16_GRAPH) -> None:
         super().__init__(model.info)
         trt = importlib.import_module("tensorrt")
         gpu = cuda.device_name()
-        self.description = f"TensorRT {trt.__version__}, {gpu}, FP16"
+        self.description = f"TensorRT {trt.__version__}, {gpu}, {precision_of(suffix)}"
         self._runtime = trt.Runtime(trt_logger(trt))  # must outlive the engine
-        self._engine = load_engine(trt, self._runtime, model, gpu)
+        self._engine = load_engine(trt, self._runtime, model, gpu, suffix)
         self._context = self._engine.create_execution_context()
         if self._context is None:
             raise UavDetectionError("TensorRT cannot create a context. Is the GPU's memory full?")
@@ -50,3 +56,7 @@ class TensorRtRuntime(Runtime):
         self._stream.wait()
         xyxy, scores = self._outputs
         return xyxy.host[0], scores.host[0]
+
+
+def start_in_int8(model: Model) -> Runtime:
+    return TensorRtRuntime(model, TENSORRT_INT8_GRAPH)

@@ -35,7 +35,7 @@ class Tiling:
         return (
             f"{self.size[0]}x{self.size[1]} frames are seen as {columns}x{rows} tiles at "
             f"{self.scale:.0%} of their size, and once whole. That takes {len(self.tiles) + 1} "
-            "times as long as one pass: set `tiles` to fewer, or to 1, for speed."
+            "passes of the network: set `tiles` to fewer, or to 1, for speed."
         )
 
     def reported_by_tile(self, number: int, xyxy: Boxes) -> NDArray[np.bool_]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Container, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from uav_detection.errors import UavDetectionError
 from uav_detection.media.bags.message_types import FrameHeader, header_of
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from uav_detection.media.bags.storage import Recorded
 
 logger = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
 
 
 class SourceFrame(NamedTuple):
@@ -33,6 +36,15 @@ class SourceFrame(NamedTuple):
 def numbered_header(number: int, fps: float) -> FrameHeader:
     """For frames that have no stamp of their own. They start at 1 s, since ROS reads 0 as unset."""
     return FrameHeader(10**9 + round(number / fps * 1e9), "camera")
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Decodes the next item on another thread, while the caller works on this one."""
+    with ThreadPoolExecutor(1, "reader") as reader:
+        pending = reader.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = reader.submit(next, items, None)
+            yield item
 
 
 class Source:
@@ -108,7 +120,7 @@ class Source:
                 logger.error("%s", f"Frame {number}: {error}" if self.bag else error)
 
     def __iter__(self) -> Iterator[SourceFrame]:
-        return self.frames()
+        return read_ahead(self.frames())
 
     def require_all_read(self) -> None:
         if self.unreadable:

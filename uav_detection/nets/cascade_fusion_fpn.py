@@ -48,7 +48,7 @@ class JoinLevel(nn.Module):
         self.down = space_to_depth(above, own)
         self.fuse_level = Fusion(own, 1, config.fusion)
         self.narrow = ConvNorm(own, config.width, relu=False)
-        self.fuse_output = Fusion(config.width, 3, config.fusion)
+        self.fuse_output = Fusion(config.width, config.kernels[level - 4], config.fusion)
         self.fuse_others = nn.ModuleList(
             Fusion(config.width, 1, config.fusion) for _ in self.others
         )

@@ -70,6 +70,7 @@ class CascadeFusionFPNConfig(Settings):
     type: Literal["cascade_fusion_fpn"]
     width: PositiveInt
     fusion: Literal["weights", "sum", "concatenation"] = "weights"
+    kernels: tuple[Literal[1, 3], Literal[1, 3]] = (3, 3)  # where levels 4 and 5 join level 3
 
 
 class DenseCascadeHeadConfig(Settings):

@@ -35,7 +35,7 @@ GROUND_SETTINGS = {
 }
 SETTINGS = {
     "model": Setting("fasterdet", "A shipped model's name, or a model file's path"),
-    "backend": Setting("auto", "auto, tensorrt, torch-cuda, openvino, onnxruntime or torch-cpu"),
+    "backend": Setting("auto", "auto, or a runtime such as tensorrt, openvino or onnxruntime"),
     "conf": Setting(
         MODELS_OWN, "The lowest score to publish, 0 to 1, or -1 for the model's", (-1, 1)
     ),

@@ -15,7 +15,7 @@ from uav_detection.media.images import Frame
 Motion = NDArray[np.float64]
 STILL = np.eye(2, 3)
 
-_THUMBNAIL = (384, 384)
+_THUMBNAIL, _LEAST_SIDE = (384, 384), 32
 _CORNERS, _LEAST_CORNERS = 100, 12
 _MOST_BOXES, _VOTERS, _LEAST_BOXES = 80, 30, 3
 _TURNS = np.linspace(-9, 9, 13)  # degrees
@@ -43,6 +43,8 @@ class PictureFlow:
     def follow(self, frame: Frame) -> Motion | None:
         """None if the frames share too little, as over water or at a cut."""
         size = frame.shape[1::-1]
+        if min(size) < _LEAST_SIDE:
+            return None
         width, height = fitted_size(size, _THUMBNAIL)
         # Halving a coarse copy averages four samples, at a small part of an area filter's cost.
         grey = cv2.cvtColor(cv2.resize(frame, (2 * width, 2 * height)), cv2.COLOR_BGR2GRAY)

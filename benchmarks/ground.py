@@ -1,0 +1,79 @@
+"""How far the node's ground positions lie from the truth, on a bag from `make-bag --fly-over`."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import rclpy
+from vision_msgs.msg import Detection2DArray
+
+from uav_detection.boxes import pairwise_iou
+from uav_detection.media.bags.message_types import header_of
+from uav_detection.media.bags.reading import Bag
+from uav_detection.media.detection_messages import detections_from_message
+from uav_detection.msg import TargetArray
+from uav_detection.ros.isolation import isolate
+from uav_detection.ros.topics import DETECTIONS_TOPIC, TARGETS_TOPIC, TELEMETRY_TOPICS
+from uav_detection.tracking.fly_over import MOUNT
+
+
+def _start(module: str, *settings: str) -> subprocess.Popen[bytes]:
+    words = [word for setting in settings for word in ("-p", setting)]
+    for role, topic in TELEMETRY_TOPICS.items():
+        words += ["-r", f"{topic}:=playback/{role}"]
+    return subprocess.Popen(
+        [sys.executable, "-m", f"uav_detection.ros.{module}", "--ros-args", *words]
+    )
+
+
+def _by_stamp(messages: Any) -> dict[int, Any]:
+    return {header_of(message).stamp: message for message in messages}
+
+
+def _places(items: Any) -> Any:
+    return np.reshape(
+        [(each.position.x, each.position.y, each.position.z) for each in items], (-1, 3)
+    )
+
+
+@click.command(help=__doc__)
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+def main(path: Path) -> None:
+    isolate()
+    rclpy.init(args=[])
+    node, answers, arrays = rclpy.create_node("benchmark"), list[Any](), list[Any]()
+    node.create_subscription(Detection2DArray, DETECTIONS_TOPIC, answers.append, 100)
+    node.create_subscription(TargetArray, TARGETS_TOPIC, arrays.append, 100)
+    detector = _start("detector_node", "track:=true", f"mount:={MOUNT}")
+    player = _start("playback", f"recording:={path}")
+    while player.poll() is None and detector.poll() is None:
+        rclpy.spin_once(node, timeout_sec=0.1)
+    for process in (detector, player):
+        process.terminate()
+    bag, found, errors = Bag(path), _by_stamp(answers), []
+    boxes, places = (
+        _by_stamp(m for _, m in bag.messages(t)) for t in ("/truth", "/truth/positions")
+    )
+    for stamp, array in _by_stamp(arrays).items():
+        ours, true = (detections_from_message(each[stamp]).xyxy for each in (found, boxes))
+        overlaps = pairwise_iou(ours, true)
+        rows, columns = np.nonzero(
+            (overlaps >= 0.5) & (overlaps == overlaps.max(1, initial=0, keepdims=True))
+        )
+        gaps = _places(array.targets)[rows] - _places(places[stamp].poses)[columns]
+        errors += np.linalg.norm(gaps, axis=1).tolist()
+    median, most, worst = np.percentile(errors, [50, 95, 100])
+    click.echo(
+        f"{len(errors)} targets whose boxes match an object, in {len(arrays)} frames: median "
+        f"{median:.2f} m, 95% within {most:.2f} m, worst {worst:.2f} m; "
+        f"{np.mean(np.array(errors) <= 0.5):.1%} within 0.5 m"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Rewrites of a graph that give the same numbers, and suit OpenVINO's CPU kernels better."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from uav_detection.inference.model_files import FEATURES_NAME
+
+
+def _number(value: float) -> Any:
+    return np.array([value], np.float32)
+
+
+def _only_consumer(node: Any, kind: str) -> Any:
+    consumers = [each.get_node() for each in node.output(0).get_target_inputs()] if node else []
+    return consumers[0] if [each.get_type_name() for each in consumers] == [kind] else None
+
+
+def _bag_of_corners(ops: Any, features: Any, grid: Any) -> Any:
+    """GridSample's result with its channels last, as a weighted sum of four rows of a table."""
+    _, channels, height, width = features.get_shape()
+    table = ops.reshape(ops.transpose(features, [0, 2, 3, 1]), [-1, channels], False)
+    axes = []
+    for number, side in enumerate((width, height)):
+        unit = ops.reshape(ops.gather(grid, number, 3), [1, -1], False)
+        place = unit * _number(side / 2) + _number(side / 2 - 0.5)
+        corners = ops.floor(place) + np.array([[0], [1]], np.float32)
+        inside = ops.clamp(corners, 0, side - 1)
+        # A corner off the map is a whole step from its clamped self, and so weighs nothing.
+        axes.append(
+            (
+                inside,
+                ops.relu(
+                    ops.subtract(
+                        _number(1), ops.absolute(corners - place) + ops.absolute(corners - inside)
+                    )
+                ),
+            )
+        )
+    (columns, across), (rows, down) = axes
+    indices = ops.convert(ops.unsqueeze(rows * _number(width), 1) + columns, "i32")
+    indices, weights = (
+        ops.transpose(ops.reshape(each, [4, -1], False), [1, 0])
+        for each in (indices, ops.unsqueeze(down, 1) * across)
+    )
+    sampled = ops.embedding_bag_packed_sum(table, indices, weights)
+    return ops.reshape(sampled, [*list(grid.get_shape())[:3], channels], False)
+
+
+def sample_by_rows(ops: Any, graph: Any) -> None:
+    """GridSample reads one channel at a time, from planes that lie far apart in memory."""
+    for node in graph.get_ordered_ops():
+        flat = _only_consumer(_only_consumer(node, "Transpose"), "Reshape")
+        if node.get_type_name() == "GridSample" and (linear := _only_consumer(flat, "MatMul")):
+            sampled = _bag_of_corners(ops, node.input_value(0), node.input_value(1))
+            # The layer that reads the samples gets its weights in their new order.
+            _, _, points, channels = sampled.get_output_shape(0)
+            weights = ops.reshape(linear.input_value(1), [channels, points, -1], False)
+            weights = ops.reshape(ops.transpose(weights, [1, 0, 2]), [channels * points, -1], False)
+            flat.input(0).replace_source_output(sampled.output(0))
+            linear.input(1).replace_source_output(weights.output(0))
+
+
+def keep_channels_last(ops: Any, graph: Any) -> None:
+    """OpenVINO would make planes of the pixels, convert them, and interleave them again.
+
+    A ReLU changes no pixel, and stops it from moving the transposition ahead of the conversion.
+    """
+    converted = _only_consumer(graph.get_parameters()[0], "Convert").output(0)
+    consumers, shape = converted.get_target_inputs(), list(converted.get_shape())
+    rows = ops.relu(ops.reshape(converted, [*shape[:2], -1], False))
+    for consumer in consumers:
+        consumer.replace_source_output(ops.reshape(rows, shape, False).output(0))
+
+
+def split(openvino: Any, graph: Any) -> tuple[Any, Any]:
+    """The trunk and the head as models of their own, since precision is set for a whole model.
+
+    In bf16, a coordinate above 512 would move in steps of four pixels.
+    """
+    outputs = (output for node in graph.get_ops() for output in node.outputs())
+    features = next(output for output in outputs if FEATURES_NAME in output.get_names())
+    ops = openvino.opset13
+    # With their channels last, the convolutions on both sides take the features as they lie.
+    handed_over = ops.transpose(features, [0, 2, 3, 1])
+    head_input = ops.parameter(handed_over.get_output_shape(0), np.float32)
+    for consumer in features.get_target_inputs():
+        if consumer.get_node().get_name() != handed_over.get_name():
+            consumer.replace_source_output(ops.transpose(head_input, [0, 3, 1, 2]).output(0))
+    trunk = openvino.Model([handed_over], graph.get_parameters())
+    return trunk, openvino.Model(graph.get_results(), [head_input])
