@@ -115,14 +115,14 @@ def test_auto_says_why_it_passed_over_a_broken_backend(monkeypatch, caplog):
     assert "Running fasterdet on ONNX Runtime" in caplog.text
 
 
-@pytest.mark.parametrize("has_vnni", [False, True])
+@pytest.mark.parametrize("gains", [False, True])
 def test_auto_takes_int8_only_where_the_cpu_gains_and_the_model_has_it(
-    monkeypatch, tmp_path, has_vnni
+    monkeypatch, tmp_path, gains
 ):
     for module in ("tensorrt_runtime", "torch_runtime"):
         monkeypatch.setitem(sys.modules, f"uav_detection.inference.{module}", None)
-    monkeypatch.setattr("uav_detection.inference.backends._cpu_has_vnni", lambda: has_vnni)
-    assert Detector().runtime.description.endswith("INT8") == has_vnni
+    monkeypatch.setattr("uav_detection.inference.backends._cpu_gains_from_int8", lambda: gains)
+    assert Detector().runtime.description.endswith("INT8") == gains
     alone = shutil.copy(find_model("fasterdet").file(".onnx"), tmp_path)
     assert not Detector(alone).runtime.description.endswith("INT8")
     with pytest.raises(UavDetectionError, match="int8.onnx is missing.*--int8 TRAINING_DATA"):

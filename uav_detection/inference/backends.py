@@ -72,15 +72,15 @@ def backends_for(model: Model) -> list[str]:
     ]
 
 
-def _cpu_has_vnni() -> bool:
-    """Without these instructions, INT8 costs a little accuracy and may gain no time."""
+def _cpu_gains_from_int8() -> bool:
+    """An x86 CPU with AVX2 gains a little, and one with VNNI much. No other has been measured."""
     description = Path("/proc/cpuinfo")
-    return description.is_file() and "_vnni" in description.read_text()
+    return description.is_file() and "avx2" in description.read_text().split()
 
 
 def _automatic(model: Model) -> list[str]:
     """TensorRT's INT8 has not been checked on a GPU, so it runs only when it is named."""
-    unwanted = ["tensorrt-int8"] + ([] if _cpu_has_vnni() else ["openvino-int8"])
+    unwanted = ["tensorrt-int8"] + ([] if _cpu_gains_from_int8() else ["openvino-int8"])
     return [name for name in backends_for(model) if name not in unwanted]
 
 
