@@ -21,7 +21,7 @@ from vision_msgs.msg import LabelInfo, VisionInfo
 from uav_detection.boxes import pairwise_iou
 from uav_detection.detector import Detector
 from uav_detection.inference.model_files import GRAPH, find_model
-from uav_detection.ros.messages import detections_from_message
+from uav_detection.media.detection_messages import detections_from_message
 from uav_detection.ros.model_topics import LATCHED
 from uav_detection.ros.settings import SETTINGS
 
