@@ -12,7 +12,7 @@ import numpy as np
 import rclpy
 from vision_msgs.msg import Detection2DArray
 
-from uav_detection.boxes import pairwise_iou
+from uav_detection.boxes import centres, pairwise_iou
 from uav_detection.media.bags.message_types import header_of
 from uav_detection.media.bags.reading import Bag
 from uav_detection.media.detection_messages import detections_from_message
@@ -59,6 +59,10 @@ def main(path: Path) -> None:
     boxes, places = (
         _by_stamp(m for _, m in bag.messages(t)) for t in ("/truth", "/truth/positions")
     )
+    info = next(bag.messages(f"/{TELEMETRY_TOPICS['camera_info']}"))[1]
+    focal_length, size = info.k[0], (info.width, info.height)
+    height = next(bag.messages(f"/{TELEMETRY_TOPICS['pose']}"))[1].pose.position.z
+    offsets = []  # of the detected boxes' centres, in metres on the ground
     for stamp, array in _by_stamp(arrays).items():
         ours, true = (detections_from_message(each[stamp]).xyxy for each in (found, boxes))
         overlaps = pairwise_iou(ours, true)
@@ -67,11 +71,18 @@ def main(path: Path) -> None:
         )
         gaps = _places(array.targets)[rows] - _places(places[stamp].poses)[columns]
         errors += np.linalg.norm(gaps, axis=1).tolist()
+        pixels = np.linalg.norm(centres(ours[rows]) - centres(true[columns]), axis=1)
+        whole = ((true[columns, :2] > 0) & (true[columns, 2:] < size)).all(axis=1)
+        offsets += np.where(whole, pixels * height / focal_length, np.nan).tolist()
     median, most, worst = np.percentile(errors, [50, 95, 100])
     click.echo(
         f"{len(errors)} targets whose boxes match an object, in {len(arrays)} frames: median "
         f"{median:.2f} m, 95% within {most:.2f} m, worst {worst:.2f} m; "
         f"{np.mean(np.array(errors) <= 0.5):.1%} within 0.5 m"
+    )
+    unexplained = np.nanmax(np.abs(np.subtract(errors, offsets)))
+    click.echo(
+        f"for objects wholly in view, the box's own offset explains all but {unexplained:.3f} m"
     )
 
 

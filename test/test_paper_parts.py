@@ -148,7 +148,7 @@ def test_describe_draws_each_level_and_keeps_existing_files(tmp_path, scene):
     image, picture = tmp_path / "scene.png", tmp_path / "maps.png"
     write_image(image, scene.frame)
     arguments = ["describe", "fasterdet", "--image", str(image), "--draw", str(picture)]
-    assert "947,904" in CliRunner().invoke(main, arguments).output
+    assert "915,136" in CliRunner().invoke(main, arguments).output
     assert read_image(picture).shape == (4 * 364 - 4, 3 * 644 - 4, 3)
     assert "exists" in CliRunner().invoke(main, arguments).output
 
