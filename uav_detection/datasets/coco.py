@@ -23,7 +23,7 @@ from uav_detection.datasets.labelled import (
     clip_of,
     crowd_of,
 )
-from uav_detection.datasets.rows import checked_numbers, corners
+from uav_detection.datasets.rows import BAD_ENTRY, checked_numbers, corners, explain_entry
 from uav_detection.datasets.splits import Part, split_named
 from uav_detection.errors import UavDetectionError
 from uav_detection.files import parse_json, read_text
@@ -49,8 +49,8 @@ class _Document:
         for index, entry in enumerate(entries):
             try:
                 parsed.append(parse(entry))
-            except (KeyError, ValueError, TypeError, AttributeError, OverflowError) as error:
-                problem = f"{error} is missing" if isinstance(error, KeyError) else error
+            except BAD_ENTRY as error:
+                problem = explain_entry(error)
                 raise UavDetectionError(
                     f"{self.path}, line {self._line(key, index)}, {key}[{index}]: {problem}."
                 ) from error

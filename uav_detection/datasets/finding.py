@@ -55,11 +55,16 @@ def find_parts(path: Path) -> list[Part]:
     raise UavDetectionError(f"{path} is not a data set that can be read. Expected {_LAYOUTS}.")
 
 
+def read_with_held_out(path: Path) -> tuple[Dataset, Dataset]:
+    """The training images, and those that a run with the default share validates on."""
+    training, validation = read_for_training(path)
+    return (training, validation) if validation else training.hold_out(HELD_OUT_SHARE)
+
+
 def read_split(path: Path, split: str | None) -> Dataset:
     """The part to score on: the named one, or else one that is not for training."""
     if split == "held-out":
-        training, validation = read_for_training(path)
-        return validation or training.hold_out(HELD_OUT_SHARE)[1]
+        return read_with_held_out(path)[1]
     parts = find_parts(path)
     for wanted in [split] if split else ["val", "test", None]:
         if chosen := [part.read() for part in parts if part.split == wanted]:

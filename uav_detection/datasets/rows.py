@@ -17,6 +17,11 @@ SPACES = re.compile(r"\s+")
 _BLANK = ",; \t"
 _MAX_MEBIBYTES = 16
 MAX_NUMBER = 1e6
+BAD_ENTRY = (KeyError, ValueError, TypeError, AttributeError, OverflowError)  # of a JSON file
+
+
+def explain_entry(error: Exception) -> object:
+    return f"{error} is missing" if isinstance(error, KeyError) else error
 
 
 def checked_numbers(fields: Sequence[str | float]) -> list[float]:

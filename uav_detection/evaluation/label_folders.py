@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -32,8 +33,9 @@ def _frames_of(stems: Sequence[str], footage: Footage, folder: Path) -> list[int
     count = len(footage.names)
     if alike and min(values) >= _FIRST_STAMP:
         frames = {stamp: number for number, stamp in enumerate(footage.stamps)}
+        repeats = Counter(footage.stamps)
         for stem, value in zip(stems, values, strict=True):
-            if footage.stamps.count(value) != 1 if len(frames) < count else value not in frames:
+            if repeats[value] != 1:
                 raise UavDetectionError(f"{folder}: {stem} is not the stamp of exactly one frame.")
         return [frames[value] for value in values]
     if len(stems) == count:

@@ -48,9 +48,11 @@ class Recording(Footage):
         truth_topic: str | None = None,
         truth_folder: Path | None = None,
         frames_from: str | None = None,
+        bag: Bag | None = None,
     ) -> None:
+        """`bag` is the one at `path`, if that is already open."""
         super().__init__(path)
-        self.bag = bag = Bag(path) if is_bag(path) else None
+        self.bag = bag = bag or (Bag(path) if is_bag(path) else None)
         self.inputs += path.glob("*")
         self._notes: list[str] = []
         if truth_topic and not bag:

@@ -12,10 +12,12 @@ import numpy as np
 
 from uav_detection.datasets import visdrone, yolo
 from uav_detection.datasets.rows import (
+    BAD_ENTRY,
     COMMAS,
     SPACES,
     checked_numbers,
     corners,
+    explain_entry,
     has_separators,
     list_text_files,
     read_rows,
@@ -30,7 +32,6 @@ from uav_detection.media.images import IMAGE_SUFFIXES
 from uav_detection.media.sinks import JSONL_VERSION
 
 _MAX_MEBIBYTES = 2048
-_BAD_ENTRY = (KeyError, ValueError, TypeError, AttributeError, OverflowError)
 Row = tuple[float, float, float, float, float, int]  # left, top, right, bottom, score, class id
 
 
@@ -71,10 +72,6 @@ def _by_frame(
     return answers
 
 
-def _explain(error: Exception) -> object:
-    return f"{error} is missing" if isinstance(error, KeyError) else error
-
-
 def _read_json_lines(path: Path, text: str, footage: Footage) -> Answers:
     found: dict[object, Detections] = {}
     by_name = isinstance(footage, DatasetFootage)
@@ -95,8 +92,8 @@ def _read_json_lines(path: Path, text: str, footage: Footage) -> Answers:
                 left, top, right, bottom, score = checked_numbers([*each["xyxy"], each["score"]])
                 box = corners([left, top, right - left, bottom - top])
                 rows.append((*box, score, names.setdefault(str(each["class"]), len(names))))
-        except _BAD_ENTRY as error:
-            raise UavDetectionError(f"{path}, line {number}: {_explain(error)}.") from error
+        except BAD_ENTRY as error:
+            raise UavDetectionError(f"{path}, line {number}: {explain_entry(error)}.") from error
         found[key] = _detections(rows, tuple(names))
     frames = _unambiguous(footage.names if by_name else range(len(footage.names)))
     return _by_frame(found, frames, path, footage)
@@ -119,8 +116,8 @@ def _read_coco(path: Path, text: str, footage: Footage, classes: tuple[str, ...]
                     "List the detector's classes, from 1, with --results-classes"
                 )
             rows[str(entry["image_id"])].append((*corners(xywh), score, class_ids[category]))
-        except _BAD_ENTRY as error:
-            raise UavDetectionError(f"{path}, entry {index}: {_explain(error)}.") from error
+        except BAD_ENTRY as error:
+            raise UavDetectionError(f"{path}, entry {index}: {explain_entry(error)}.") from error
     found = {_stem(key): _detections(own, tuple(categories.values())) for key, own in rows.items()}
     if not isinstance(footage, DatasetFootage):
         readings = [_unambiguous(map(str, range(len(footage.names))))]

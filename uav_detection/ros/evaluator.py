@@ -63,7 +63,9 @@ class Evaluator(Playback):
             Path(values[name]).expanduser() if values[name] else None
             for name in ("truth", "json", "report")
         )
-        self._footage = Recording(self.source.path, self.source.topic, values["truth_topic"], truth)
+        self._footage = Recording(
+            self.source.path, self.source.topic, values["truth_topic"], truth, bag=self.source.bag
+        )
         self._outputs = Outputs(json_file, report)
         self._outputs.check(self._footage.inputs, values["overwrite"])
         # The answers go to disk as they come, so that a long flight needs no more memory.

@@ -92,10 +92,8 @@ class BoxFlow:
         rows = np.arange(len(nearest))
         return rows, nearest, gaps[rows, nearest] / (2 + 0.2 * self._sides)
 
-    def support(self, motion: Motion) -> float:
+    def _support(self, motion: Motion) -> float:
         """The share of the earlier boxes that it explains."""
-        if not self._alike.any():
-            return 0.0
         return float(np.exp(-(self._nearest(motion)[2] ** 2) / 2).mean())
 
     def _voted(self) -> Motion:
@@ -140,5 +138,5 @@ class BoxFlow:
         if len(self._before) < _LEAST_BOXES or not self._alike.any():
             return None
         candidates = [self._refined(guess) for guess in (*guesses, self._voted())]
-        best = max(filter(_plausible, candidates), key=self.support, default=STILL)
-        return best if self.support(best) * len(self._before) >= _LEAST_BOXES - 1 else None
+        best = max(filter(_plausible, candidates), key=self._support, default=STILL)
+        return best if self._support(best) * len(self._before) >= _LEAST_BOXES - 1 else None

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from uav_detection.datasets.finding import read_for_training
-from uav_detection.datasets.splits import HELD_OUT_SHARE
+from uav_detection.datasets.finding import read_with_held_out
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.protocols import SCORE_FLOOR
@@ -86,9 +85,7 @@ def quantise(model: Model, data: Path) -> list[Path]:
     """Write the INT8 graphs beside the model, unless they lose too much on held-out images."""
     if model.info.network.get("msp"):
         raise UavDetectionError(f"{model.name} has MSP, whose sampling positions need FP32.")
-    training, held_out = read_for_training(data)
-    if held_out is None:
-        training, held_out = training.hold_out(HELD_OUT_SHARE)
+    training, held_out = read_with_held_out(data)
     held_out = held_out.with_classes(model.info.classes)
     spacing = max(1, len(training.images) // _CALIBRATION_IMAGES)
     seen = calibrate(model, training.images[::spacing][:_CALIBRATION_IMAGES])

@@ -35,9 +35,9 @@ def type_store() -> Any:
     return store
 
 
-def build(kind: str, *values: Any, **fields: Any) -> Any:
+def build(kind: str, *values: Any) -> Any:
     """A message such as `geometry_msgs/Point`, for a bag."""
-    return type_store().types[kind.replace("/msg/", "/").replace("/", "/msg/")](*values, **fields)
+    return type_store().types[kind.replace("/", "/msg/")](*values)
 
 
 def build_header(header: FrameHeader) -> Any:

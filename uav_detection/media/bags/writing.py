@@ -61,12 +61,10 @@ class BagWriter:
     ) -> None:
         self.write_serialised(topic, DETECTIONS, nanoseconds, serialise_detections(found, header))
 
-    def write_classes(
-        self, topic: str, nanoseconds: int, classes: Sequence[str], conf: float = 0.0
-    ) -> None:
+    def write_classes(self, topic: str, nanoseconds: int, classes: Sequence[str]) -> None:
         names = [build("vision_msgs/VisionClass", *entry) for entry in enumerate(classes)]
         header = build_header(FrameHeader(nanoseconds, ""))
-        self.write(topic, nanoseconds, build("vision_msgs/LabelInfo", header, names, conf))
+        self.write(topic, nanoseconds, build("vision_msgs/LabelInfo", header, names, 0.0))
 
     def __enter__(self) -> BagWriter:
         return self
