@@ -81,6 +81,19 @@ def test_stored_results_score_as_the_model_does(street, street_scores, result_fo
     )
 
 
+@pytest.mark.parametrize("condition", ["night", "fog", "motion_blur"])
+def test_a_condition_is_simulated_alike_in_each_run_and_is_named(street, street_scores, condition):
+    scores = evaluate(street, "--condition", condition)
+    assert (scores["condition"], street_scores["condition"]) == (condition, None)
+    assert scores["precision_curve"] != street_scores["precision_curve"]
+    assert scores["objects"] == street_scores["objects"]
+    assert f"fasterdet, simulated {condition}" in run("eval", street, "--compare", "out.json")
+    run("make-bag", street, "--out", "bag")
+    assert evaluate("bag", "--condition", condition)["ap"] == scores["ap"]
+    refused = run("eval", street, "--results", "out.json", "--condition", condition, status=2)
+    assert "--condition is for running a model" in refused
+
+
 def test_a_bag_scores_as_its_data_set_and_as_the_bag_of_its_detections(street, street_scores):
     run("make-bag", street, "--out", "bag")
     scores = evaluate("bag")

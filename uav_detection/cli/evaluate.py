@@ -23,6 +23,7 @@ from uav_detection.evaluation.results_files import read_results
 from uav_detection.inference.model_files import find_model
 from uav_detection.media.bags.message_types import DETECTIONS
 from uav_detection.media.bags.reading import Bag, is_bag
+from uav_detection.media.conditions import CONDITIONS
 from uav_detection.media.video import VIDEO_SUFFIXES
 from uav_detection.ros.topics import DETECTIONS_TOPIC
 
@@ -70,6 +71,7 @@ def _point_out_topics(footage: Footage) -> None:
 )
 @options.max_detections
 @options.tiles
+@click.option("--condition", type=click.Choice(list(CONDITIONS)), help="Simulate it in each frame.")
 @click.option("--results", type=_EXISTING, help="Score this file, folder or bag, and run no model.")
 @click.option("--results-topic", help="Score the detections that a bag recorded on this topic.")
 @click.option("--results-classes", help="The names of a COCO or YOLO results file's numbers.")
@@ -91,6 +93,7 @@ def evaluate(
     conf: float | None,
     max_detections: int,
     tiles: int,
+    condition: str | None,
     results: Path | None,
     results_topic: str | None,
     results_classes: str | None,
@@ -106,7 +109,7 @@ def evaluate(
     results = results or (path if results_topic else None)
     if results:
         options.refuse_given(
-            "model backend conf tiles", "is for running a model, which results replace"
+            "model backend conf tiles condition", "is for running a model, which results replace"
         )
     else:
         options.refuse_given("results_classes", "needs --results")
@@ -122,6 +125,7 @@ def evaluate(
     else:
         options.refuse_given("topic truth_topic truth", f"is for a recording, and {path} is none")
         footage = DatasetFootage(path, read_split(path, split))
+    footage.condition = condition
     outputs = Outputs(json_file, report)
     outputs.check([*footage.inputs, *compare, *filter(None, [results, truth])], overwrite)
     if results:

@@ -92,6 +92,7 @@ class Assessment:
         self.figures: Figures = {
             "format_version": FORMAT_VERSION,
             "data": footage.path.absolute().name,
+            "condition": footage.condition,
             "detector": answers.name,
             "protocol": protocol.name,
             "protocol_description": protocol.description,

@@ -7,8 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import Dataset, LabelledImage
+from uav_detection.media.conditions import CONDITIONS
 from uav_detection.media.images import Frame, read_image
 
 
@@ -23,6 +26,7 @@ class Footage(ABC):
     classes: tuple[str, ...] = ()
     coco_ids: dict[str, str]
     inputs: list[Path]
+    condition: str | None = None  # one of CONDITIONS, to simulate in every picture
 
     def __init__(self, path: Path) -> None:
         self.path, self.inputs = path, [path]
@@ -34,12 +38,18 @@ class Footage(ABC):
         return []
 
     @abstractmethod
+    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]: ...
+
     def pictures(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
         """Those of these frames that can be read, in order."""
+        for number, pixels in self._read(numbers):
+            if self.condition:  # seeded by the frame, so that every run and report sees the same
+                pixels = CONDITIONS[self.condition](pixels, np.random.default_rng(number))
+            yield number, pixels
 
     def sizes(self, numbers: Collection[int]) -> dict[int, tuple[int, ...]]:
         """Each frame's width and height."""
-        return {number: pixels.shape[1::-1] for number, pixels in self.pictures(numbers)}
+        return {number: pixels.shape[1::-1] for number, pixels in self._read(numbers)}
 
 
 class DatasetFootage(Footage):
@@ -55,7 +65,7 @@ class DatasetFootage(Footage):
             self.names.append(stem if stems[stem] == 1 else f"{folder}_{stem}")
         self.stamps = [None] * len(self.names)
 
-    def pictures(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
+    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
         return ((number, read_image(self.truth[number].path)) for number in sorted(numbers))
 
     def sizes(self, numbers: Collection[int]) -> dict[int, tuple[int, ...]]:

@@ -120,6 +120,6 @@ class Recording(Footage):
         damage = [self.bag.damage] if self.bag and self.bag.damage else []
         return damage + self._notes
 
-    def pictures(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
+    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
         for frame in self.source.frames(numbers) if self.source else ():
             yield frame.number, frame.pixels
