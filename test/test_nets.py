@@ -156,6 +156,20 @@ def test_a_stage_samples_the_features_under_its_box():
     assert seen[0][1].tolist() == pytest.approx([20, 25, 30] * 3)
 
 
+def test_with_mirror_a_mirrored_image_gives_the_mirrored_boxes():
+    network = make_network(mirror=True, top_k=20, stage_ious=(0.5, 0.6))
+    for layer in (network.head, *network.head.stages):
+        torch.nn.init.normal_(layer.output.weight, std=0.1)
+    pixels = images()
+    with torch.no_grad():  # in training mode, whose batch statistics keep the features apart
+        (xyxy, scores), (other_xyxy, other_scores) = network(pixels), network(pixels.flip(2))
+    left, top, right, bottom = other_xyxy.unbind(-1)
+    assert xyxy.shape == (2, 20, 4)
+    expected = torch.stack([96 - right, top, 96 - left, bottom], -1)
+    torch.testing.assert_close(xyxy, expected, atol=0.01, rtol=0)
+    torch.testing.assert_close(scores, other_scores, atol=1e-4, rtol=0)
+
+
 def test_folding_keeps_the_features():
     network, batch = make_network(), images()
     network(batch)  # moves the batch norms' statistics

@@ -70,20 +70,22 @@ def test_the_switch_mixes_dilation_1_with_dilation_3():
     torch.testing.assert_close(block(features), 0.3 * near + 0.7 * far, atol=1e-4, rtol=0)
 
 
-def test_enhancement_is_attention_over_the_mean_of_the_levels():
-    branch = randomised(EnhancementBranch(4))
+@pytest.mark.parametrize("pooling", [1, 2])
+def test_enhancement_is_attention_over_the_mean_of_the_levels(pooling):
+    branch, side = randomised(EnhancementBranch(4, 8 * pooling)), 8 // pooling
     pyramid = {
         level: torch.randn(1, 4, 2 ** (6 - level), 2 ** (6 - level)) for level in (2, 3, 4, 5)
     }
     enlarged = [functional.interpolate(pyramid[n], (8, 8), mode="bilinear") for n in (4, 5)]
     mean = (functional.max_pool2d(pyramid[2], 2) + pyramid[3] + sum(enlarged)) / 4
-    pooled = functional.max_pool2d(mean, 4)
+    asking, pooled = functional.max_pool2d(mean, pooling), functional.max_pool2d(mean, 4)
     query, key, value = (
         layer(source)[0].flatten(1).T.detach().numpy()
-        for layer, source in ((branch.query, mean), (branch.key, pooled), (branch.value, pooled))
+        for layer, source in ((branch.query, asking), (branch.key, pooled), (branch.value, pooled))
     )
     attended = [np.average(value, 0, np.exp(key @ place / 2)) for place in query]
-    refined = mean + branch.project(torch.tensor(np.array(attended)).T.reshape(1, 4, 8, 8))
+    change = branch.project(torch.tensor(np.array(attended)).T.reshape(1, 4, side, side))
+    refined = mean + functional.interpolate(change, (8, 8), mode="bilinear")
     result = branch(pyramid)
     torch.testing.assert_close(result[3], pyramid[3] + refined)
     torch.testing.assert_close(result[5], pyramid[5] + functional.max_pool2d(refined, 4))

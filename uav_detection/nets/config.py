@@ -62,6 +62,7 @@ class FPNConfig(Settings):
     type: Literal["fpn"]
     width: PositiveInt
     enhancement: bool = False
+    query_stride: Literal[8, 16] = 8  # of the enhancement's attention. 16 costs a quarter.
     location: bool = False
     norm: bool = False
 
@@ -81,6 +82,7 @@ class DenseCascadeHeadConfig(Settings):
     stage_points: PositiveInt = 3  # a stage samples each box on a square grid of this side
     loss: Literal["focal", "varifocal"] = "varifocal"
     category_aware: bool = False
+    mirror: bool = False  # detect in the mirror image too, and average the two
 
 
 class CascadeRCNNHeadConfig(Settings):

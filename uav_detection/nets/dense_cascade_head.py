@@ -26,6 +26,17 @@ class Predictions(NamedTuple):
     logits: Tensor  # (batch, boxes, classes)
 
 
+def _mirrored(predictions: Predictions, width: int) -> Predictions:
+    left, top, right, bottom = predictions.xyxy.split(1, dim=-1)
+    return predictions._replace(xyxy=torch.cat([width - right, top, width - left, bottom], dim=-1))
+
+
+def _mean_of_mirrored_cells(cells: Tensor) -> Tensor:
+    direct, mirrored = cells.split(sides(cells)[0] // 2)
+    mirrored = mirrored.flip(2)
+    return (direct + torch.cat([-mirrored[..., :1], mirrored[..., 1:]], dim=-1)) * 0.5
+
+
 class RefinementStage(nn.Module):
     """Looks at a grid of points in and around each box, and corrects the box and its scores."""
 
@@ -100,12 +111,27 @@ class DenseCascadeHead(nn.Module):
         centres = (place + 0.5) * self.cell_size
         return Predictions(apply_deltas(centres, self.stride, chosen[..., :4]), chosen[..., 4:])
 
+    def _refine(self, stage: nn.Module, features: Tensor, previous: Predictions) -> Predictions:
+        if not self.config.mirror:
+            return stage(features, self.stride, previous)
+        batch, _, _, columns = sides(features)
+        (direct, mirrored), width = features.split(batch // 2), columns * self.stride
+        first = stage(direct, self.stride, previous)
+        second = _mirrored(stage(mirrored, self.stride, _mirrored(previous, width)), width)
+        return Predictions((first.xyxy + second.xyxy) * 0.5, (first.logits + second.logits) * 0.5)
+
     def forward(self, pyramid: Pyramid) -> tuple[Tensor, Tensor]:
+        """With `mirror`, the batch's second half holds the mirror images of its first.
+
+        Both views judge the same boxes, so their answers need no matching.
+        """
         features = pyramid[self.level]
         cells = self.cells(features)
+        if self.config.mirror:
+            cells = _mean_of_mirrored_cells(cells)
         priorities = self.priorities(cells)
         count = min(self.config.top_k, sides(priorities)[1])
         predictions = self.decode(cells, priorities.topk(count).indices)
         for stage in self.stages:
-            predictions = stage(features, self.stride, predictions)
+            predictions = self._refine(stage, features, predictions)
         return predictions.xyxy, predictions.logits.sigmoid()

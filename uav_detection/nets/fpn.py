@@ -46,22 +46,25 @@ class TopDown(FeaturePyramidNetwork):
 class EnhancementBranch(nn.Module):
     """Averages the levels, refines the mean with non-local attention and adds it back to each."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, query_stride: int) -> None:
         super().__init__()
+        self.query_level = query_stride.bit_length() - 1
         self.query, self.key, self.value = (nn.Conv2d(width, width, 1) for _ in range(3))
         self.project = zeroed(nn.Conv2d(width, width, 1))
 
     def forward(self, pyramid: Pyramid) -> Pyramid:
         mean = _gather(pyramid)
         pooled = rescale(mean, _GATHER_LEVEL, _KEY_LEVEL)
+        asking = rescale(mean, _GATHER_LEVEL, self.query_level)
         batch, width, _, _ = sides(mean)
         queries, keys, values = (
             maps.reshape(batch, width, -1)
-            for maps in (self.query(mean), self.key(pooled), self.value(pooled))
+            for maps in (self.query(asking), self.key(pooled), self.value(pooled))
         )
         attention = (queries.transpose(1, 2) @ (keys * width**-0.5)).softmax(dim=-1)
         attended = attention @ values.transpose(1, 2)
-        refined = mean + self.project(attended.transpose(1, 2).reshape(sides(mean)))
+        change = self.project(attended.transpose(1, 2).reshape(sides(asking)))
+        refined = mean + rescale(change, self.query_level, _GATHER_LEVEL)
         return {
             level: features + rescale(refined, _GATHER_LEVEL, level)
             for level, features in pyramid.items()
@@ -90,7 +93,11 @@ class FPN(nn.Module):
         super().__init__()
         norm = functools.partial(nn.BatchNorm2d, momentum=0.03) if config.norm else None
         self.top_down = TopDown(widths, config.width, norm_layer=norm)
-        self.enhancement = EnhancementBranch(config.width) if config.enhancement else nn.Identity()
+        self.enhancement = (
+            EnhancementBranch(config.width, config.query_stride)
+            if config.enhancement
+            else nn.Identity()
+        )
         self.location = LocationBranch(config) if config.location else nn.Identity()
         self.merge = _smoothing(config) if merged else None
         if merged:  # no head reads level 2, where this would be the network's costliest layer

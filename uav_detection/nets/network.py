@@ -44,10 +44,14 @@ class Network(nn.Module):
             else CascadeRCNNHead(head, neck.width, classes)
         )
 
+    def _as_floats(self, images: Tensor) -> Tensor:
+        """TensorRT can do nothing with uint8 but cast it, so this comes first."""
+        dtype = next(self.backbone.parameters()).dtype
+        return images if images.dtype == dtype else images.to(dtype)
+
     def levels(self, images: Tensor) -> Pyramid:
         """The backbone's maps."""
-        # TensorRT can do nothing with uint8 but cast it, so the cast comes first.
-        return self.backbone(images.to(next(self.backbone.parameters()).dtype).permute(0, 3, 1, 2))
+        return self.backbone(self._as_floats(images).permute(0, 3, 1, 2))
 
     def features(self, images: Tensor) -> Pyramid:
         """The trunk: backbone and neck. Only it may run in reduced precision."""
@@ -55,6 +59,9 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes (batch, k, 4) in input pixels, and their scores (batch, k, classes)."""
+        if self.config.head.type == "dense_cascade" and self.config.head.mirror:
+            images = self._as_floats(images)
+            images = torch.cat([images, images.flip(2)])
         return self.head(self.features(images))
 
     def loss(self, images: Tensor, targets: Targets) -> Losses:
