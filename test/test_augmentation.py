@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,12 +9,14 @@ torch = require("torch")
 
 from shapes import CAR, TINY
 
-from uav_detection.datasets.labelled import LabelledImage
+from uav_detection.boxes import pairwise_iou
+from uav_detection.datasets.labelled import IGNORED, Dataset, LabelledImage
 from uav_detection.datasets.visdrone import read_visdrone
 from uav_detection.errors import UavDetectionError
 from uav_detection.media.conditions import CONDITIONS
 from uav_detection.training.augmentation.batches import Batches
 from uav_detection.training.augmentation.canvas import Canvas
+from uav_detection.training.augmentation.false_alarms import FalseAlarms, find_false_alarms
 from uav_detection.training.augmentation.image_cache import cache_images
 from uav_detection.training.augmentation.mosaics import Mosaics
 from uav_detection.training.recipe import MosaicConfig, Recipe
@@ -22,9 +26,7 @@ CLEAR = dict.fromkeys(CONDITIONS, 0)
 
 def batches(shapes, *placement, **training):
     changes = {"training": {"conditions": CLEAR, "plain_share": 0, **training}}
-    return Batches(
-        read_visdrone(shapes).images, Recipe.model_validate(TINY).changed(changes), *placement
-    )
+    return Batches(read_visdrone(shapes), Recipe.model_validate(TINY).changed(changes), *placement)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,7 @@ def test_mosaic_boxes_are_centred_to_a_fraction_of_a_pixel(tmp_path, seed):
     np.save(tmp_path / "image.npy", pixels)
     image = LabelledImage.from_rows(tmp_path / "image.npy", "", [(180, 200, 272, 260, 0)])
     config = MosaicConfig(size=128, zoom=(1, 1.1), whole_share=0, background_share=0)
-    canvas = Mosaics([image], config).compose(0, np.random.default_rng(seed))
+    canvas = Mosaics([(image, 1)], config).compose(0, np.random.default_rng(seed))
     shade = canvas.pixels[..., 1].astype(np.float32)
     moments = cv2.moments(shade - shade.min())
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
@@ -103,19 +105,65 @@ def test_mosaic_boxes_are_centred_to_a_fraction_of_a_pixel(tmp_path, seed):
 def test_an_object_larger_than_a_mosaic_is_still_learnt(tmp_path):
     np.save(tmp_path / "image.npy", np.zeros((700, 700, 3), np.uint8))
     image = LabelledImage.from_rows(tmp_path / "image.npy", "", [(50, 50, 650, 650, 0)])
-    mosaics = Mosaics([image], MosaicConfig(size=128, whole_share=0, background_share=0))
+    mosaics = Mosaics([(image, 1)], MosaicConfig(size=128, whole_share=0, background_share=0))
     assert all(len(mosaics.compose(0, np.random.default_rng(seed)).xyxy) for seed in range(10))
 
 
 def test_a_tall_image_is_trained_at_the_scale_that_it_is_detected_at(tmp_path):
     cv2.imwrite(str(tmp_path / "tall.png"), np.zeros((400, 200, 3), np.uint8))
     image = LabelledImage.from_rows(tmp_path / "tall.png", "", [(0, 0, 200, 400, 0)])
-    assert cache_images([image], (160, 100))[0].xyxy.tolist() == [[0, 0, 50, 100]]
+    config = MosaicConfig(size=128, zoom=(1, 1), whole_share=0, background_share=0)
+    canvas = Mosaics(cache_images([image], (160, 100)), config).compose(0, np.random.default_rng(0))
+    assert canvas.xyxy[0, 2:] - canvas.xyxy[0, :2] == pytest.approx([50, 100], rel=0.07)
 
 
-def test_a_cache_that_would_fill_the_disk_is_refused(shapes):
+def test_zooming_in_shows_detail_that_the_detectors_scale_would_lose(tmp_path):
+    stripes = np.zeros((400, 400, 3), np.uint8)
+    stripes[:, np.arange(400) % 4 < 2] = 200
+    cv2.imwrite(str(tmp_path / "stripes.png"), stripes)
+    image = LabelledImage.from_rows(tmp_path / "stripes.png", "", [(150, 150, 250, 250, 0)])
+    config = MosaicConfig(size=128, zoom=(4, 4), whole_share=0, background_share=0)
+    canvas = Mosaics(cache_images([image], (100, 100)), config).compose(0, np.random.default_rng(0))
+    assert canvas.pixels[..., 1].std() > 40
+
+
+def test_false_alarms_are_the_boxes_with_no_object_of_their_class(tmp_path, scene, detector):
+    cv2.imwrite(str(tmp_path / "street.png"), scene.frame)
+    found = detector(scene.frame)
+    cars = found.xyxy[found.class_ids == found.classes.index("car")]
+    labels = [1, 0, IGNORED]  # as a car, as a boat, and ignored. The others are unlabelled.
+    rows = [(*box, label) for box, label in zip(cars, labels, strict=False)]
+    dataset = Dataset(
+        ("boat", "Car"), (LabelledImage.from_rows(tmp_path / "street.png", "", rows),)
+    )
+    alarms = find_false_alarms(dataset, "fasterdet")
+    mistaken = pairwise_iou(cars, alarms.xyxy).max(axis=1) > 0.99
+    assert mistaken.tolist() == [False, True, False] + [True] * (len(cars) - 3)
+    assert (alarms.weights > 0).all() and (np.diff(alarms.weights) <= 0).all()
+    with pytest.raises(UavDetectionError, match="knows none of the classes boat, ship"):
+        find_false_alarms(Dataset(("boat", "ship"), dataset.images), "fasterdet")
+    with pytest.raises(UavDetectionError, match="needs a trained model"):
+        find_false_alarms(dataset, None)
+
+
+@pytest.mark.parametrize(("alarm_count", "share"), [(1, 0), (1, 0.3), (1, 1), (0, 1)])
+def test_a_share_of_the_tiles_is_cut_at_false_alarms(tmp_path, alarm_count, share):
+    np.save(tmp_path / "image.npy", np.zeros((900, 900, 3), np.uint8))
+    image = LabelledImage.from_rows(tmp_path / "image.npy", "", [(100, 100, 110, 110, 0)])
+    alarms = [0], [[700, 700, 710, 710]], [1.0]
+    config = MosaicConfig(whole_share=0, background_share=0, false_alarms={"share": share})
+    mosaics = Mosaics(
+        [(image, 1)], config, FalseAlarms(*(np.array(each)[:alarm_count] for each in alarms))
+    )
+    objects = sum(len(mosaics.compose(0, np.random.default_rng(seed)).xyxy) for seed in range(50))
+    assert objects / 200 == pytest.approx(1 - share * alarm_count, abs=0.08)
+
+
+def test_a_cache_that_would_fill_the_disk_is_refused(shapes, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=24 * 192 * 256 * 3 - 1))
     with pytest.raises(UavDetectionError, match="GB free"):
-        cache_images(read_visdrone(shapes).images, (10**7, 10**7))
+        cache_images(read_visdrone(shapes).images, (128, 96))
 
 
 @pytest.mark.parametrize("seed", range(4))

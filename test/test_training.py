@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -76,7 +77,7 @@ def assert_detects_shapes(model, shapes):
 def test_a_resumed_state_continues_exactly(shapes, tmp_path, name, steps):
     recipe = narrowed(name)
     batches, first, second = (
-        Batches(read_visdrone(shapes).images, recipe),
+        Batches(read_visdrone(shapes), recipe),
         new_state(recipe),
         new_state(recipe),
     )
@@ -96,7 +97,7 @@ def test_a_resumed_state_continues_exactly(shapes, tmp_path, name, steps):
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_mixed_precision_gives_nearly_the_same_loss(shapes, monkeypatch, name, dtype):
     recipe, losses = narrowed(name, 64), []
-    batch = Batches(read_visdrone(shapes).images, recipe)[1]
+    batch = Batches(read_visdrone(shapes), recipe)[1]
     for chosen in (torch.float32, dtype):
         monkeypatch.setattr(state_module, "autocast_dtype", lambda _, chosen=chosen: chosen)
         losses.append(new_state(recipe).step(batch, 0)["loss"])
@@ -146,12 +147,22 @@ def test_int8_is_written_only_if_it_keeps_the_accuracy(tmp_path, scene, monkeypa
 def test_images_over_1080p_are_trained_on_at_the_scale_of_their_tiles(tmp_path):
     write_image(tmp_path / "large.jpg", np.zeros((2160, 3840, 3), np.uint8))
     image = LabelledImage.from_rows(tmp_path / "large.jpg", "", [0, 0, 100, 100, 0])
-    (cached,), scale = (
-        cache_images([image], (1280, 736)),
-        plan_tiles((3840, 2160), (1280, 736)).scale,
-    )
-    assert 0.85 < scale < 1 and np.load(cached.path).shape[1] == round(3840 * scale)
-    np.testing.assert_allclose(cached.xyxy, image.xyxy * scale, atol=0.05)
+    (cached,) = cache_images([image], (1280, 736))
+    assert 0.85 < cached.scale == plan_tiles((3840, 2160), (1280, 736)).scale < 1
+
+
+def test_fine_tuning_can_look_again_at_the_models_false_alarms(shapes, tmp_path, monkeypatch):
+    from uav_detection.training.augmentation import batches
+
+    find = Mock(wraps=batches.find_false_alarms)
+    monkeypatch.setattr(batches, "find_false_alarms", find)
+    recipe = tmp_path / "again.yaml"
+    recipe.write_text("{base: continue_fasterdet, input_width: 128, training: {steps: 2}}")
+    command("train", shapes, "--out", tmp_path / "run", "--model", "fasterdet", "--recipe", recipe)
+    dataset, model = find.call_args.args
+    assert Path(model) == find_model("fasterdet").path
+    assert len(dataset.images) < 24  # the held-out images are never looked at
+    assert stored_steps(tmp_path / "run") == 2
 
 
 def test_best_stays_when_a_later_validation_is_worse(shapes, tmp_path, monkeypatch):

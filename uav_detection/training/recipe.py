@@ -28,12 +28,18 @@ _BUDGETS = ("minutes", "epochs", "steps")
 _DEFAULT_MINUTES = 120.0
 
 
+class FalseAlarmsConfig(Settings):
+    model: str | None = None  # whose mistakes are looked at again. The default is start_from.
+    share: Fraction = 0.3  # of the tiles that would be cut at an object
+
+
 class MosaicConfig(Settings):
     size: Side = 256
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.4)
     class_balance: Fraction = 0.5  # 0 picks objects evenly, 1 picks classes evenly
     background_share: Fraction = 0.12  # of the tiles, cut anywhere instead of at an object
     whole_share: Fraction = 0.18  # of the mosaics, made of one tile that is cut anywhere
+    false_alarms: FalseAlarmsConfig | None = None
 
 
 class ConditionsConfig(Settings):

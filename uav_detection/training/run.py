@@ -90,7 +90,7 @@ class Run:
             training_steps=0,
         )
         check_images(validation.images)
-        self.batches = Batches(training.images, recipe, processes.rank, processes.count)
+        self.batches = Batches(training, recipe, processes.rank, processes.count)
         self._last_step = self.config.steps
         if self.config.epochs:
             self._last_step = math.ceil(

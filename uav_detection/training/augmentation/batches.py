@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from uav_detection.datasets.labelled import LabelledImage
+from uav_detection.datasets.labelled import Dataset
 from uav_detection.media.conditions import CONDITIONS
 from uav_detection.nets.targets import Targets
 from uav_detection.training.augmentation.canvas import Canvas
 from uav_detection.training.augmentation.cropmix import WholeFrames
+from uav_detection.training.augmentation.false_alarms import find_false_alarms
 from uav_detection.training.augmentation.image_cache import cache_images, check_images
 from uav_detection.training.augmentation.mosaics import Mosaics
 from uav_detection.training.recipe import Recipe
@@ -34,17 +35,18 @@ def collate(canvases: Sequence[Canvas]) -> Batch:
 class Batches(torch.utils.data.Dataset[Batch]):
     """Item n is this process's part of step n. It depends only on the seed, so runs resume."""
 
-    def __init__(
-        self, images: Sequence[LabelledImage], recipe: Recipe, rank: int = 0, processes: int = 1
-    ) -> None:
-        self.config = recipe.training
+    def __init__(self, dataset: Dataset, recipe: Recipe, rank: int = 0, processes: int = 1) -> None:
+        self.config, images = recipe.training, dataset.images
         self.rank = rank
         self.own_size = -(-self.config.batch_size // processes)
         self.size = self.own_size * processes
         self.pictures: Mosaics | WholeFrames
         if self.config.augmentation == "mosaic":
             cached = cache_images(images, (recipe.input_width, recipe.input_height))
-            self.pictures = Mosaics(cached, self.config.mosaic)
+            false_alarms = None
+            if wanted := self.config.mosaic.false_alarms:
+                false_alarms = find_false_alarms(dataset, wanted.model or self.config.start_from)
+            self.pictures = Mosaics(cached, self.config.mosaic, false_alarms)
         else:
             check_images(images)
             self.pictures = WholeFrames(images, recipe)

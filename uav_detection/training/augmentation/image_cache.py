@@ -12,9 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from uav_detection.datasets.geometry import read_geometry
@@ -39,41 +37,38 @@ def check_images(images: Sequence[LabelledImage]) -> None:
     _for_each("Checking images", lambda image: read_image(image.path).shape, images)
 
 
+class CachedImage(NamedTuple):
+    image: LabelledImage  # its path is a `.npy` file
+    scale: float  # at which the detector's network sees it
+
+
 class _Entry(NamedTuple):
     image: LabelledImage
     path: Path
-    size: tuple[int, int]  # at which the detector's network sees the image
-    factors: NDArray[np.float64]
+    size: tuple[int, int]
 
 
-def _entry(image: LabelledImage, input_size: tuple[int, int]) -> _Entry:
-    full_size, status = read_geometry(image.path)[:2], image.path.stat()
-    tiling, size = plan_tiles(full_size, input_size), fitted_size(full_size, input_size)
-    key = input_size
-    if len(tiling.tiles):
-        key = size = round(full_size[0] * tiling.scale), round(full_size[1] * tiling.scale)
-    identity = repr((image.path.resolve(), status.st_size, status.st_mtime_ns, key))
+def _entry(image: LabelledImage) -> _Entry:
+    status = image.path.stat()
+    identity = repr((image.path.resolve(), status.st_size, status.st_mtime_ns))
     path = cache_folder("training") / f"{hashlib.sha256(identity.encode()).hexdigest()}.npy"
-    return _Entry(image, path, size, np.divide(size, full_size))
+    return _Entry(image, path, read_geometry(image.path)[:2])
 
 
-def _cache_image(entry: _Entry) -> LabelledImage:
+def _cache_image(entry: _Entry, input_size: tuple[int, int]) -> CachedImage:
     if not entry.path.exists():
-        # The detector's own size and filter, so that objects look as they will in flight.
-        pixels = cv2.resize(
-            read_image(entry.image.path), entry.size, interpolation=cv2.INTER_LINEAR
-        )
         with atomic_path(entry.path, durable=False) as temporary:
-            np.save(temporary, pixels)
-    return dataclasses.replace(entry.image.scaled(entry.factors), path=entry.path)
+            np.save(temporary, read_image(entry.image.path))
+    tiling = plan_tiles(entry.size, input_size)
+    whole = fitted_size(entry.size, input_size)[0] / entry.size[0]
+    image = dataclasses.replace(entry.image, path=entry.path)
+    return CachedImage(image, tiling.scale if len(tiling.tiles) else whole)
 
 
-def cache_images(
-    images: Sequence[LabelledImage], input_size: tuple[int, int]
-) -> list[LabelledImage]:
-    """The images as `.npy` files at the detector's scale, with their boxes scaled to match."""
+def cache_images(images: Sequence[LabelledImage], input_size: tuple[int, int]) -> list[CachedImage]:
+    """At full size: a tile is then resampled once, as a frame is in flight, and is as sharp."""
     folder = cache_folder("training")
-    entries = _for_each("Measuring images", partial(_entry, input_size=input_size), images)
+    entries = _for_each("Measuring images", _entry, images)
     needed = sum(3 * math.prod(entry.size) for entry in entries if not entry.path.exists())
     if needed > (free := shutil.disk_usage(folder).free):
         raise UavDetectionError(
@@ -81,4 +76,4 @@ def cache_images(
             f"{free / 1e9:.1f} GB free. Set XDG_CACHE_HOME to a larger disk, or train with "
             "`augmentation: cropmix`, which needs no cache."
         )
-    return _for_each("Caching images", _cache_image, entries)
+    return _for_each("Caching images", partial(_cache_image, input_size=input_size), entries)

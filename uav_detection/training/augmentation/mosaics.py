@@ -13,6 +13,8 @@ import numpy as np
 
 from uav_detection.datasets.labelled import LabelledImage
 from uav_detection.training.augmentation.canvas import Array, Canvas, Region, size_of
+from uav_detection.training.augmentation.false_alarms import FalseAlarms
+from uav_detection.training.augmentation.image_cache import CachedImage
 from uav_detection.training.recipe import MosaicConfig
 
 Pick = tuple[LabelledImage, Array | None, float]  # an image, a box to show if any, and a zoom
@@ -45,24 +47,50 @@ def _cut(pick: Pick, canvas: Canvas, region: Region, random: np.random.Generator
     tile[:] = _recolour(tile, random)
 
 
-class Mosaics:
-    def __init__(self, cached: Sequence[LabelledImage], config: MosaicConfig) -> None:
-        self.images = cached
-        self.config = config
-        class_ids = np.concatenate([image.class_ids for image in cached])
-        self.owners = np.repeat(np.arange(len(cached)), [len(image.xyxy) for image in cached])
-        self.boxes = np.concatenate([image.xyxy for image in cached])
-        weights = np.bincount(class_ids)[class_ids] ** -float(config.class_balance)
+class _Anchors:
+    """Boxes that tiles are cut around, each drawn by its weight."""
+
+    def __init__(self, owners: Array, xyxy: Array, weights: Array) -> None:
+        self.owners, self.xyxy = owners, xyxy
         self.cumulative = np.cumsum(weights) / weights.sum()
+
+    def draw(self, random: np.random.Generator) -> tuple[int, Array]:
+        chosen = np.searchsorted(self.cumulative[:-1], random.random())
+        return self.owners[chosen], self.xyxy[chosen]
+
+
+class Mosaics:
+    def __init__(
+        self,
+        cached: Sequence[CachedImage],
+        config: MosaicConfig,
+        false_alarms: FalseAlarms | None = None,
+    ) -> None:
+        self.cached = cached
+        self.config = config
+        class_ids = np.concatenate([image.class_ids for image, _ in cached])
+        self.objects = _Anchors(
+            np.repeat(np.arange(len(cached)), [len(image.xyxy) for image, _ in cached]),
+            np.concatenate([image.xyxy for image, _ in cached]),
+            np.bincount(class_ids)[class_ids] ** -float(config.class_balance),
+        )
+        self.false_alarms, self.false_alarm_share = self.objects, 0.0
+        if config.false_alarms and false_alarms and len(false_alarms.owners):
+            self.false_alarms = _Anchors(*false_alarms)
+            self.false_alarm_share = config.false_alarms.share
 
     def _pick(self, random: np.random.Generator, background_share: float) -> Pick:
         zoom = float(np.exp(random.uniform(*np.log(self.config.zoom))))
-        if random.random() < background_share:
-            return self.images[int(random.integers(len(self.images)))], None, zoom
-        chosen = np.searchsorted(self.cumulative[:-1], random.random())
-        image, box = self.images[self.owners[chosen]], self.boxes[chosen]
+        kind = random.random()
+        if kind < background_share:
+            image, scale = self.cached[int(random.integers(len(self.cached)))]
+            return image, None, zoom * scale
+        mistaken = 1 - kind < self.false_alarm_share * (1 - background_share)
+        owner, box = (self.false_alarms if mistaken else self.objects).draw(random)
+        image, scale = self.cached[owner]
         # An object larger than the mosaic would never be seen whole, and so never be learnt.
-        return image, box, min(zoom, 1.15 * self.config.size / float(max(box[2:] - box[:2])))
+        most = 1.15 * self.config.size / float(max(box[2:] - box[:2]))
+        return image, box, min(zoom * scale, most)
 
     def compose(self, _number: int, random: np.random.Generator) -> Canvas:
         side = self.config.size
