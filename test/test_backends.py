@@ -77,6 +77,18 @@ def test_cascades_fp16_graph_finds_the_same_objects(scene):
     assert compare(exact, detector(scene.frame), model.info.conf).holds
 
 
+def test_openvino_convolves_the_pixels_of_an_int8_graph_as_integers():
+    (request,) = Detector(backend="openvino-int8").runtime._requests
+    layers = [op.get_rt_info() for op in request.get_compiled_model().get_runtime_model().get_ops()]
+    (stem,) = (
+        each
+        for each in layers
+        if "/stem/conv/Conv" in each["originalLayersNames"].astype(str)
+        and each["layerType"].astype(str) == "Convolution"
+    )
+    assert stem["runtimePrecision"].astype(str) == "u8"
+
+
 def test_openvino_keeps_all_box_arithmetic_out_of_reduced_precision(monkeypatch, reference, scene):
     monkeypatch.setattr("uav_detection.inference.openvino_runtime._fastest_float", lambda _: "bf16")
     runtime = OpenVinoRuntime(find_model("fasterdet"))  # a CPU with no bf16 runs it in FP32

@@ -73,7 +73,7 @@ def backends_for(model: Model) -> list[str]:
 
 
 def _cpu_gains_from_int8() -> bool:
-    """Measured on AVX2 alone. Every x86 CPU with VNNI, which should gain more, has AVX2 too."""
+    """Every x86 CPU with VNNI, which gains more, has AVX2 too."""
     description = Path("/proc/cpuinfo")
     return description.is_file() and "avx2" in description.read_text().split()
 

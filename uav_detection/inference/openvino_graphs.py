@@ -75,6 +75,19 @@ def keep_channels_last(ops: Any, graph: Any) -> None:
         consumer.replace_source_output(ops.reshape(rows, shape, False).output(0))
 
 
+def keep_pixels_whole(ops: Any, graph: Any) -> None:
+    """OpenVINO drops an INT8 graph's quantiser of step 1, and then convolves the pixels as floats.
+
+    A step of a half stays, and doubling the first convolution's steps makes up for it.
+    """
+    first = next(node for node in graph.get_ordered_ops() if node.get_type_name() == "Convolution")
+    ranges = map(np.float32, (0, 255, 0, 127.5))
+    halved = ops.fake_quantize(first.input_value(0), *ranges, 256)
+    first.input(0).replace_source_output(halved.output(0))
+    steps = first.input_value(1).get_node().input(1)
+    steps.replace_source_output(ops.multiply(steps.get_source_output(), _number(2)).output(0))
+
+
 def split(openvino: Any, graph: Any) -> tuple[Any, Any]:
     """The trunk and the head as models of their own, since precision is set for a whole model.
 

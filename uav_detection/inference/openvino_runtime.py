@@ -9,7 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from uav_detection.inference.model_files import GRAPH, INT8_GRAPH, OUTPUT_NAMES, Model, ModelInfo
-from uav_detection.inference.openvino_graphs import keep_channels_last, sample_by_rows, split
+from uav_detection.inference.openvino_graphs import (
+    keep_channels_last,
+    keep_pixels_whole,
+    sample_by_rows,
+    split,
+)
 from uav_detection.inference.runtime import Candidates, Runtime
 
 _LANES = 2  # each holds its own activations, so more would cost memory
@@ -64,6 +69,8 @@ class OpenVinoRuntime(_Lane):
             # Deformable sampling holds positions too, which bf16 would move by half a cell.
             precision = precision if model.info.network.get("msp") else _fastest_float(self._core)
             name = {"f32": "FP32", "f16": "FP16"}.get(precision, precision)
+        else:
+            keep_pixels_whole(openvino.opset13, graph)
         parts = [graph] if precision == "f32" else split(openvino, graph)
         self._parts = list(zip(parts, (precision, "f32"), strict=False))
         self._lanes: list[Runtime] = []
