@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>uav_detection</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Finds small objects in drone camera frames and publishes them as vision_msgs detections.</description>
   <maintainer email="maintainers@users.noreply.uavdetection.example">uav_detection maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -191,6 +191,6 @@ def test_shipped_model_reaches_its_accuracy_floor_and_pycocotools_agrees(real_da
     dataset, detector = read_visdrone(real_data / "visdrone/val"), Detector(conf=SCORE_FLOOR)
     frames = [(image, detector(read_image(image.path))) for image in dataset.images]
     ours = measure(compare(*frames, classes=dataset.classes), frame_weights(len(frames), 0))
-    assert ours.figures()["ap"] >= 0.17
+    assert ours.figures()["ap"] >= 0.2
     precision, _ = pycocotools_scores(frames, 10, [ALL_SIZES])
     np.testing.assert_allclose(ours.ap[0], precision[0], atol=1e-4)

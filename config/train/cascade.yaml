@@ -14,11 +14,12 @@ network:
       - {width: 96, partial_blocks: 5}
       - {width: 160, partial_blocks: 3}
   msp:
-    stages: [3, 4]
+    stages: [4]
   neck:
     type: fpn
     width: 80
     enhancement: true
+    query_stride: 16
     location: true
     norm: true
   head:
@@ -28,6 +29,7 @@ network:
     stage_width: 192
     stage_points: 4
     category_aware: true
+    mirror: true
 
 training:
   start_from: fasterdet

@@ -1,4 +1,4 @@
-# The first part of cascade's training on a CPU, where MSP makes a step half again as slow.
+# The first part of cascade's training on a CPU, where MSP slows each step.
 # Weight locking then adds MSP without losing anything that was learnt here.
 base: cascade
 

@@ -3,7 +3,7 @@
 base: fasterdet
 
 training:
-  steps: 15000
+  steps: 11510
   batch_size: 24
   muon_rate: 0.007
   adam_rate: 0.0015
