@@ -31,6 +31,7 @@ from uav_detection.inference.model_files import find_model
 from uav_detection.inference.tiling import plan_tiles
 from uav_detection.media.images import read_image, write_image
 from uav_detection.nets.network import Network
+from uav_detection.nets.weights import load_network, save_network
 from uav_detection.training import state as state_module
 from uav_detection.training.augmentation.batches import Batches
 from uav_detection.training.augmentation.image_cache import cache_images
@@ -142,6 +143,18 @@ def test_int8_is_written_only_if_it_keeps_the_accuracy(tmp_path, scene, monkeypa
         for name in ("onnxruntime", "openvino-int8")
     )
     assert compare(exact, rounded, 0.5).holds
+
+
+def test_a_mirrored_model_with_no_msp_agrees_across_runtimes(tmp_path, scene):
+    model, weights = find_model("fasterdet"), tmp_path / "mirrored.safetensors"
+    network = load_network(model.path, model.info)
+    model.info.network["head"]["mirror"] = True
+    save_network(weights, network, model.info)
+    command("export", weights)
+    exact, other = (
+        Detector(weights, backend=name, conf=0.4)(scene.frame) for name in ("torch-cpu", "openvino")
+    )
+    assert compare(exact, other, 0.5).holds
 
 
 def test_images_over_1080p_are_trained_on_at_the_scale_of_their_tiles(tmp_path):
