@@ -85,7 +85,7 @@ def test_stored_results_score_as_the_model_does(street, street_scores, result_fo
 def test_a_condition_is_simulated_alike_in_each_run_and_is_named(street, street_scores, condition):
     scores = evaluate(street, "--condition", condition)
     assert (scores["condition"], street_scores["condition"]) == (condition, None)
-    assert scores["precision_curve"] != street_scores["precision_curve"]
+    assert scores["threshold"] != street_scores["threshold"]  # its curves follow every score
     assert scores["objects"] == street_scores["objects"]
     assert f"fasterdet, simulated {condition}" in run("eval", street, "--compare", "out.json")
     run("make-bag", street, "--out", "bag")
