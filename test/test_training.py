@@ -145,6 +145,16 @@ def test_int8_is_written_only_if_it_keeps_the_accuracy(tmp_path, scene, monkeypa
     assert compare(exact, rounded, 0.5).holds
 
 
+def test_int8_calibrates_a_resnet_on_its_normalised_pixels(shapes, tmp_path):
+    from uav_detection.training.calibration import calibrate
+
+    recipe = recipe_file(tmp_path, narrowed("small_baseline"), steps=1)
+    command("train", shapes, "--out", tmp_path / "run", "--recipe", recipe)
+    seen = calibrate(find_model(tmp_path / "run/best.onnx"), read_visdrone(shapes).images[:2])
+    first = next(iter(seen.values()))
+    assert -2.2 < first.low < -2 and 1 < first.high < 2.7
+
+
 def test_a_mirrored_model_with_no_msp_agrees_across_runtimes(tmp_path, scene):
     model, weights = find_model("fasterdet"), tmp_path / "mirrored.safetensors"
     network = load_network(model.path, model.info)

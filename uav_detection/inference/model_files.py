@@ -45,6 +45,11 @@ class ModelInfo:
         return bool(self.network.get("head", {}).get("type") != "cascade_rcnn")
 
     @property
+    def convolves_pixels(self) -> bool:
+        """False for a ResNet, which normalises them first."""
+        return bool(self.network["backbone"]["type"] != "resnet")
+
+    @property
     def overlap_limit(self) -> float:
         """The IoU above which the weaker of two boxes is suppressed. 0.5 is Cascade R-CNN's."""
         return 0.55 if self.has_graphs else 0.5

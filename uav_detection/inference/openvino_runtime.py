@@ -69,7 +69,7 @@ class OpenVinoRuntime(_Lane):
             # Deformable sampling holds positions too, which bf16 would move by half a cell.
             precision = precision if model.info.network.get("msp") else _fastest_float(self._core)
             name = {"f32": "FP32", "f16": "FP16"}.get(precision, precision)
-        else:
+        elif model.info.convolves_pixels:
             keep_pixels_whole(openvino.opset13, graph)
         parts = [graph] if precision == "f32" else split(openvino, graph)
         self._parts = list(zip(parts, (precision, "f32"), strict=False))

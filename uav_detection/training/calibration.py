@@ -58,7 +58,8 @@ def calibrate(model: Model, images: Sequence[LabelledImage]) -> dict[str, Activa
             windows = np.lib.stride_tricks.sliding_window_view(padded, (len(maps), *kernel))[0]
             rows, columns = (random.integers(side, size=_PATCHES) for side in maps.shape[1:])
             patches[number].append(windows[rows, columns].reshape(_PATCHES, -1))
-    ends[0] = [np.array([0, 255], np.float32)]  # the first reads pixels
+    if model.info.convolves_pixels:
+        ends[0] = [np.array([0, 255], np.float32)]
     return {
         node.name: Activations(
             min(0.0, np.percentile([low for low, _ in own], 10).item()),
