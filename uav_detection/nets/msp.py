@@ -47,7 +47,7 @@ class Msp(nn.Module):
         self.weight = conv.weight
         self.weight_change = nn.Parameter(torch.zeros_like(conv.weight))
         self.near, self.far = (Branch(inputs, stride, dilation, config) for dilation in (1, 3))
-        self.switch = zeroed(nn.Conv2d(inputs, 1, 1, stride))
+        self.switch = zeroed(nn.Conv2d(inputs, 1, 1))
         self.switch.bias = nn.Parameter(torch.ones(1))
         self.context_before = zeroed(nn.Conv2d(inputs, inputs, 1))
         self.context_after = zeroed(nn.Conv2d(outputs, outputs, 1))
@@ -57,7 +57,9 @@ class Msp(nn.Module):
         surroundings = functional.avg_pool2d(features, 5, 1, 2, count_include_pad=False)
         near = self.near(features, surroundings, self.weight)
         far = self.far(features, surroundings, self.weight + self.weight_change)
-        mixed = far + self.switch(surroundings) * (near - far)
+        # A stride in the convolution would do, but its bf16 gradient corrupts memory on a CPU.
+        stride = self.near.stride
+        mixed = far + self.switch(surroundings[:, :, ::stride, ::stride]) * (near - far)
         return mixed + self.context_after(functional.adaptive_avg_pool2d(mixed, 1))
 
 
