@@ -36,6 +36,10 @@ def test_a_played_fly_over_gives_ids_counts_positions_and_markers(tmp_path, scen
     with running([*node_command("track:=true", "mount:=0,90,0", "classes:=car"), *remaps]) as rig:
         arrays, counts = rig.listen(TargetArray, "targets"), rig.listen(TrackCounts, "track_counts")
         markers = rig.listen(MarkerArray, "targets/markers")
+        # The player waits for the node alone, and would start before this listener is discovered.
+        topics = ("detections", "targets", "track_counts", "targets/markers")
+        rig.wait(lambda: all(map(rig.node.count_publishers, topics)))
+        rig.status("ground")
         player = subprocess.Popen(node_command(f"recording:={bag}", executable="playback"))
         rig.wait(lambda: player.poll() is not None)
     assert len(arrays) == len(rig.answers) >= 6
