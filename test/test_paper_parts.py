@@ -11,7 +11,7 @@ from conftest import require
 
 torch = require("torch")
 
-from narrow import narrowed
+from narrow import NAMES, narrowed
 from torch.nn import functional
 from torchvision.ops import FeaturePyramidNetwork, deform_conv2d
 
@@ -185,6 +185,13 @@ def test_any_backbone_goes_with_any_neck_and_head(backbone, neck, head):
         part: getattr(load_recipe(name).network, part).model_dump() for part, name in names.items()
     }
     assert_trains_and_predicts(load_recipe("fasterdet").changed({"network": parts}))
+
+
+@pytest.mark.parametrize("name", [*NAMES, "small_baseline"])
+def test_no_1x1_convolution_has_a_stride_whose_gradient_could_corrupt_memory(name):
+    network = Network(narrowed(name).network, 1)
+    convolutions = [each for each in network.modules() if isinstance(each, torch.nn.Conv2d)]
+    assert {each.stride for each in convolutions if each.kernel_size == (1, 1)} == {(1, 1)}
 
 
 @pytest.mark.parametrize(

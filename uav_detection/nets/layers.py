@@ -23,6 +23,14 @@ def rescale(features: Tensor, level: int, target: int) -> Tensor:
     return features
 
 
+def strided(features: Tensor, stride: int) -> Tensor:
+    """What a 1x1 convolution with this stride reads, for one that has no stride.
+
+    Under 16 channels, a strided one's gradient writes past oneDNN's workspace and corrupts memory.
+    """
+    return features[:, :, ::stride, ::stride]
+
+
 def zeroed(conv: nn.Conv2d) -> nn.Conv2d:
     """The convolution with all its parameters at 0, so that its branch starts with no effect."""
     for parameter in conv.parameters():

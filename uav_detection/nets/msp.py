@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from uav_detection.nets.config import MspConfig
 from uav_detection.nets.deformable import TAPS, DeformableSampling
-from uav_detection.nets.layers import sides, zeroed
+from uav_detection.nets.layers import sides, strided, zeroed
 
 
 class Branch(nn.Module):
@@ -57,9 +57,7 @@ class Msp(nn.Module):
         surroundings = functional.avg_pool2d(features, 5, 1, 2, count_include_pad=False)
         near = self.near(features, surroundings, self.weight)
         far = self.far(features, surroundings, self.weight + self.weight_change)
-        # A stride in the convolution would do, but its bf16 gradient corrupts memory on a CPU.
-        stride = self.near.stride
-        mixed = far + self.switch(surroundings[:, :, ::stride, ::stride]) * (near - far)
+        mixed = far + self.switch(strided(surroundings, self.near.stride)) * (near - far)
         return mixed + self.context_after(functional.adaptive_avg_pool2d(mixed, 1))
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from uav_detection.nets.config import ResNetConfig
-from uav_detection.nets.layers import Pyramid
+from uav_detection.nets.layers import Pyramid, strided
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -33,6 +33,10 @@ class ResNet(nn.Module):
         )
         self.widths: list[int] = self.body.feature_info.channels()
         self.stages = [self.body[f"layer{number}"] for number in range(1, 5)]
+        for stage in self.stages[1:]:
+            shortcut = stage[0].downsample[0]
+            shortcut.stride = (1, 1)
+            shortcut.register_forward_pre_hook(lambda _, inputs: strided(inputs[0], 2))
         for name, values in (("mean", _IMAGENET_MEAN), ("deviation", _IMAGENET_DEVIATION)):
             self.register_buffer(name, 255 * torch.tensor(values)[:, None, None], persistent=False)
         if self.pretrained:
