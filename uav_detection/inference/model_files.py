@@ -21,6 +21,7 @@ FORMAT_VERSION = 1
 METADATA_KEY = "uav_detection"
 INPUT_NAME = "image"
 FEATURES_NAME = "features"  # the trunk's output. All that follows it must run in FP32.
+COMPANION_FEATURES_NAME = "companion_features"
 OUTPUT_NAMES = ("xyxy", "scores")
 WEIGHTS, GRAPH, FP16_GRAPH = ".safetensors", ".onnx", ".fp16.onnx"
 INT8_GRAPH, TENSORRT_INT8_GRAPH = ".int8.onnx", ".qdq.onnx"
@@ -48,6 +49,15 @@ class ModelInfo:
     def convolves_pixels(self) -> bool:
         """False for a ResNet, which normalises them first."""
         return bool(self.network["backbone"]["type"] != "resnet")
+
+    @property
+    def trunks(self) -> dict[str, dict[str, Any]]:
+        """The network and any companion, by the names that the graphs give their features."""
+        networks = {
+            FEATURES_NAME: self.network,
+            COMPANION_FEATURES_NAME: self.network.get("companion"),
+        }
+        return {name: network for name, network in networks.items() if network}
 
     @property
     def overlap_limit(self) -> float:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-
-from uav_detection.inference.model_files import FEATURES_NAME
 
 
 def _number(value: float) -> Any:
@@ -88,19 +87,21 @@ def keep_pixels_whole(ops: Any, graph: Any) -> None:
     steps.replace_source_output(ops.multiply(steps.get_source_output(), _number(2)).output(0))
 
 
-def split(openvino: Any, graph: Any) -> tuple[Any, Any]:
-    """The trunk and the head as models of their own, since precision is set for a whole model.
+def split(openvino: Any, graph: Any, names: Collection[str], reads_pixels: bool) -> tuple[Any, Any]:
+    """The named trunks and the rest as models of their own, since precision is set for a model.
 
-    In bf16, a coordinate above 512 would move in steps of four pixels.
+    In bf16, a coordinate above 512 would move in steps of four pixels. The rest takes the trunks'
+    outputs in their order, and then the pixels if it still holds a trunk.
     """
-    outputs = (output for node in graph.get_ops() for output in node.outputs())
-    features = next(output for output in outputs if FEATURES_NAME in output.get_names())
-    ops = openvino.opset13
-    # With their channels last, the convolutions on both sides take the features as they lie.
-    handed_over = ops.transpose(features, [0, 2, 3, 1])
-    head_input = ops.parameter(handed_over.get_output_shape(0), np.float32)
-    for consumer in features.get_target_inputs():
-        if consumer.get_node().get_name() != handed_over.get_name():
-            consumer.replace_source_output(ops.transpose(head_input, [0, 3, 1, 2]).output(0))
-    trunk = openvino.Model([handed_over], graph.get_parameters())
-    return trunk, openvino.Model(graph.get_results(), [head_input])
+    ops, handed_over, inputs = openvino.opset13, [], []
+    outputs = [output for node in graph.get_ordered_ops() for output in node.outputs()]
+    for features in (output for output in outputs if output.get_names().intersection(names)):
+        consumers = features.get_target_inputs()
+        # With their channels last, the convolutions on both sides take the features as they lie.
+        handed_over.append(ops.transpose(features, [0, 2, 3, 1]))
+        inputs.append(ops.parameter(handed_over[-1].get_output_shape(0), np.float32))
+        for consumer in consumers:
+            consumer.replace_source_output(ops.transpose(inputs[-1], [0, 3, 1, 2]).output(0))
+    pixels = graph.get_parameters()
+    rest = openvino.Model(graph.get_results(), inputs + pixels if reads_pixels else inputs)
+    return openvino.Model(handed_over, pixels), rest

@@ -46,8 +46,10 @@ class _Lane(Runtime):
     def __init__(self, info: ModelInfo, compiled: Sequence[Any]) -> None:
         super().__init__(info)
         self._requests = [part.create_infer_request() for part in compiled]
-        for trunk, head in itertools.pairwise(self._requests):
-            head.set_input_tensor(trunk.get_output_tensor())
+        for trunk, rest in itertools.pairwise(self._requests):
+            tensors = [*trunk.output_tensors, *trunk.input_tensors]
+            for number in range(len(rest.model_inputs)):
+                rest.set_input_tensor(number, tensors[number])
         self.canvas = self._requests[0].get_input_tensor().data[0]
 
     def run(self) -> Candidates:
@@ -63,16 +65,20 @@ class OpenVinoRuntime(_Lane):
         self._core = openvino.Core()
         graph = self._core.read_model(model.file(suffix).read_bytes())
         sample_by_rows(openvino.opset13, graph)
-        precision, name = "f32", "INT8"
+        self._parts, name = [(graph, "f32")], "INT8"
         if suffix == GRAPH:
             keep_channels_last(openvino.opset13, graph)
             # Deformable sampling holds positions too, which bf16 would move by half a cell.
-            precision = precision if model.info.network.get("msp") else _fastest_float(self._core)
+            reducible = [key for key, each in model.info.trunks.items() if not each.get("msp")]
+            precision = _fastest_float(self._core) if reducible else "f32"
             name = {"f32": "FP32", "f16": "FP16"}.get(precision, precision)
+            if precision != "f32":
+                mixed = len(reducible) < len(model.info.trunks)
+                trunks, rest = split(openvino, graph, reducible, reads_pixels=mixed)
+                self._parts = [(trunks, precision), (rest, "f32")]
+                name = f"partly {name}" if mixed else name
         elif model.info.convolves_pixels:
             keep_pixels_whole(openvino.opset13, graph)
-        parts = [graph] if precision == "f32" else split(openvino, graph)
-        self._parts = list(zip(parts, (precision, "f32"), strict=False))
         self._lanes: list[Runtime] = []
         super().__init__(model.info, self._compile({"PERFORMANCE_HINT": "LATENCY"}))
         self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU, {name}"

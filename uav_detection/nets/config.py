@@ -101,3 +101,12 @@ class NetworkConfig(Settings):
     msp: MspConfig | None = None
     neck: Annotated[CascadeFusionFPNConfig | FPNConfig, Field(discriminator="type")]
     head: Annotated[DenseCascadeHeadConfig | CascadeRCNNHeadConfig, Field(discriminator="type")]
+    companion: NetworkConfig | None = None  # a second network, which judges the same boxes
+
+    @model_validator(mode="after")
+    def _companion_fits(self) -> NetworkConfig:
+        if self.companion and self.companion.companion:
+            raise ValueError("a companion cannot have a companion")
+        if self.companion and {self.head.type, self.companion.head.type} != {"dense_cascade"}:
+            raise ValueError("a network and its companion both need a dense_cascade head")
+        return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,11 +38,7 @@ def _cost(parameters: set[nn.Parameter], flops: int) -> Cost:
     return Cost(trainable, sum(each.numel() for each in parameters) - trainable, flops / 2e9)
 
 
-def count_costs(network: Network, width: int, height: int) -> dict[str, Cost]:
-    """Each part's cost and the total, from the operations that one frame really runs.
-
-    Convolutions, matrix products and bilinear sampling count. Norms, activations and sums do not.
-    """
+def _count_flops(network: Network, width: int, height: int) -> dict[str, int]:
     sampling = {
         torch.ops.aten.grid_sampler_2d: _sampling_flops,
         torch.ops.aten.upsample_bilinear2d: _sampling_flops,
@@ -49,13 +46,27 @@ def count_costs(network: Network, width: int, height: int) -> dict[str, Cost]:
     }
     with torch.no_grad(), FlopCounterMode(display=False, custom_mapping=sampling) as counter:
         network.for_inference()(torch.zeros((1, height, width, 3), dtype=torch.uint8))
-    flops = {name: sum(counts.values()) for name, counts in counter.get_flop_counts().items()}
+    return {name: sum(counts.values()) for name, counts in counter.get_flop_counts().items()}
+
+
+def count_costs(network: Network, width: int, height: int) -> dict[str, Cost]:
+    """Each part's cost and the total, from the operations that one frame really runs.
+
+    Convolutions, matrix products and bilinear sampling count. Norms, activations and sums do not.
+    """
+    alone = copy.deepcopy(network)
+    alone.companion = None
+    flops = _count_flops(alone, width, height)
     head, stages = set(network.head.parameters()), set(network.head.stages.parameters())
     stage_flops = sum(flops[f"Network.head.stages.{n}"] for n in range(len(network.head.stages)))
-    return {
+    parts = {
         "backbone": _cost(set(network.backbone.parameters()), flops["Network.backbone"]),
         "neck": _cost(set(network.neck.parameters()), flops["Network.neck"]),
         "proposals": _cost(head - stages, flops["Network.head"] - stage_flops),
         "stages": _cost(stages, stage_flops),
-        "total": _cost(set(network.parameters()), flops["Global"]),
     }
+    total = flops["Global"]
+    if network.companion:
+        total = _count_flops(network, width, height)["Global"]
+        parts["companion"] = _cost(set(network.companion.parameters()), total - flops["Global"])
+    return {**parts, "total": _cost(set(network.parameters()), total)}

@@ -31,6 +31,10 @@ def _mirrored(predictions: Predictions, width: int) -> Predictions:
     return predictions._replace(xyxy=torch.cat([width - right, top, width - left, bottom], dim=-1))
 
 
+def _mean(first: Predictions, second: Predictions) -> Predictions:
+    return Predictions((first.xyxy + second.xyxy) * 0.5, (first.logits + second.logits) * 0.5)
+
+
 def _mean_of_mirrored_cells(cells: Tensor) -> Tensor:
     direct, mirrored = cells.split(sides(cells)[0] // 2)
     mirrored = mirrored.flip(2)
@@ -118,20 +122,39 @@ class DenseCascadeHead(nn.Module):
         (direct, mirrored), width = features.split(batch // 2), columns * self.stride
         first = stage(direct, self.stride, previous)
         second = _mirrored(stage(mirrored, self.stride, _mirrored(previous, width)), width)
-        return Predictions((first.xyxy + second.xyxy) * 0.5, (first.logits + second.logits) * 0.5)
+        return _mean(first, second)
 
-    def forward(self, pyramid: Pyramid) -> tuple[Tensor, Tensor]:
-        """With `mirror`, the batch's second half holds the mirror images of its first.
-
-        Both views judge the same boxes, so their answers need no matching.
-        """
-        features = pyramid[self.level]
-        cells = self.cells(features)
-        if self.config.mirror:
-            cells = _mean_of_mirrored_cells(cells)
+    def _best(self, cells: Tensor) -> Tensor:
         priorities = self.priorities(cells)
-        count = min(self.config.top_k, sides(priorities)[1])
-        predictions = self.decode(cells, priorities.topk(count).indices)
+        return priorities.topk(min(self.config.top_k, sides(priorities)[1])).indices
+
+    def _judge(self, features: Tensor, cells: Tensor, indices: Tensor) -> Predictions:
+        predictions = self.decode(cells, indices)
         for stage in self.stages:
             predictions = self._refine(stage, features, predictions)
+        return predictions
+
+    def _cells_of_views(self, features: Tensor) -> Tensor:
+        cells = self.cells(features)
+        return _mean_of_mirrored_cells(cells) if self.config.mirror else cells
+
+    def forward(
+        self, pyramid: Pyramid, companion: tuple[DenseCascadeHead, Pyramid] | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """With `mirror`, the batch's second half holds the mirror images of its first.
+
+        Both views and the companion judge the same cells, so their answers need no matching.
+        """
+        features = pyramid[self.level]
+        cells = self._cells_of_views(features)
+        if companion is None:
+            predictions = self._judge(features, cells, self._best(cells))
+        else:
+            other, other_features = companion[0], companion[1][self.level]
+            other_cells = other._cells_of_views(other_features)
+            indices = self._best((cells + other_cells) * 0.5)
+            predictions = _mean(
+                self._judge(features, cells, indices),
+                other._judge(other_features, other_cells, indices),
+            )
         return predictions.xyxy, predictions.logits.sigmoid()

@@ -43,6 +43,7 @@ class Network(nn.Module):
             if head.type == "dense_cascade"
             else CascadeRCNNHead(head, neck.width, classes)
         )
+        self.companion = Network(config.companion, classes) if config.companion else None
 
     def _as_floats(self, images: Tensor) -> Tensor:
         """TensorRT can do nothing with uint8 but cast it, so this comes first."""
@@ -57,19 +58,33 @@ class Network(nn.Module):
         """The trunk: backbone and neck. Only it may run in reduced precision."""
         return {level: maps.float() for level, maps in self.neck(self.levels(images)).items()}
 
+    def _features_of_views(self, images: Tensor) -> Pyramid:
+        if self.config.head.type == "dense_cascade" and self.config.head.mirror:
+            images = torch.cat([images, images.flip(2)])
+        return self.features(images)
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes (batch, k, 4) in input pixels, and their scores (batch, k, classes)."""
-        if self.config.head.type == "dense_cascade" and self.config.head.mirror:
-            images = self._as_floats(images)
-            images = torch.cat([images, images.flip(2)])
-        return self.head(self.features(images))
+        images = self._as_floats(images)
+        if self.companion is None:
+            return self.head(self._features_of_views(images))
+        # The companion's trunk goes first: runtimes keep all that follows this one's in FP32.
+        companion = self.companion.head, self.companion._features_of_views(images)
+        return self.head(self._features_of_views(images), companion)
 
-    def loss(self, images: Tensor, targets: Targets) -> Losses:
+    def _own_loss(self, images: Tensor, targets: Targets) -> Losses:
         pyramid = self.features(images)
         with torch.autocast(images.device.type, enabled=False):
             if isinstance(self.head, DenseCascadeHead):
                 return dense_losses(self.head, pyramid[self.head.level], targets)
             return self.head.loss(pyramid, targets)
+
+    def loss(self, images: Tensor, targets: Targets) -> Losses:
+        """A companion learns by itself, since the two gain from making different mistakes."""
+        own = self._own_loss(images, targets)
+        if self.companion is None:
+            return own
+        return Losses(*map(torch.add, own, self.companion.loss(images, targets)))
 
     def for_inference(self, dtype: torch.dtype = torch.float32) -> Network:
         """A copy with its batch norms folded and its trunk in `dtype`."""
@@ -77,6 +92,7 @@ class Network(nn.Module):
         for module in list(folded.modules()):
             if isinstance(module, ConvNorm):
                 module.fold()
-        folded.backbone.to(dtype)
-        folded.neck.to(dtype)
+        for network in filter(None, (folded, folded.companion)):
+            network.backbone.to(dtype)
+            network.neck.to(dtype)
         return folded

@@ -12,7 +12,6 @@ import torch
 from uav_detection.errors import UavDetectionError
 from uav_detection.files import atomic_path
 from uav_detection.inference.model_files import (
-    FEATURES_NAME,
     FP16_GRAPH,
     GRAPH,
     INPUT_NAME,
@@ -29,12 +28,13 @@ from uav_detection.nets.weights import load_network
 _OPSET = 17  # the newest that TensorRT 8.6 parses
 
 
-def _name_features(graph: onnx.GraphProto) -> None:
-    """Name the tensor that the head reads, so that runtimes can keep the head in FP32."""
-    traced = next(node.input[0] for node in graph.node if node.name == "/head/output/Conv")
+def _name_features(graph: onnx.GraphProto, info: ModelInfo) -> None:
+    """Name the tensors that the heads read, so that runtimes can keep the heads in FP32."""
+    heads = (node for node in graph.node if node.op_type == "Conv" and "/head/" in node.name)
+    renamed = dict(zip((node.input[0] for node in heads), info.trunks, strict=True))
     for node in graph.node:
         for names in (node.input, node.output):
-            names[:] = [FEATURES_NAME if name == traced else name for name in names]
+            names[:] = [renamed.get(name, name) for name in names]
 
 
 def to_onnx(network: Network, info: ModelInfo, dtype: torch.dtype) -> onnx.ModelProto:
@@ -53,7 +53,7 @@ def to_onnx(network: Network, info: ModelInfo, dtype: torch.dtype) -> onnx.Model
             dynamo=False,
         )
     graph = onnx.load_from_string(buffer.getvalue())
-    _name_features(graph.graph)
+    _name_features(graph.graph, info)
     onnx.helper.set_model_props(graph, {METADATA_KEY: info.to_json()})
     return graph
 

@@ -85,6 +85,8 @@ def quantise(model: Model, data: Path) -> list[Path]:
     """Write the INT8 graphs beside the model, unless they lose too much on held-out images."""
     if model.info.network.get("msp"):
         raise UavDetectionError(f"{model.name} has MSP, whose sampling positions need FP32.")
+    if model.info.network.get("companion"):
+        raise UavDetectionError(f"{model.name} has a companion, and INT8 is for one network alone.")
     training, held_out = read_with_held_out(data)
     held_out = held_out.with_classes(model.info.classes)
     spacing = max(1, len(training.images) // _CALIBRATION_IMAGES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -121,9 +122,9 @@ def checked(kind: type[SomeSettings], content: dict[str, Any], source: object) -
     except ValidationError as error:
         problems = []
         for problem in error.errors():
-            keys = list(problem["loc"])
-            if keys[:1] == ["network"] and keys[1:2] != ["msp"]:
-                del keys[2:3]  # pydantic puts the part's type here, which is no key
+            # After a part's name, pydantic puts its type, which is no key.
+            pairs = itertools.pairwise((None, *problem["loc"]))
+            keys = [key for parent, key in pairs if parent not in ("backbone", "neck", "head")]
             place = ".".join(map(str, keys)) or "top level"
             problems.append(f"{place}: {problem['msg'].removeprefix('Value error, ')}")
         raise UavDetectionError(f"{source}: {'; '.join(problems)}") from error

@@ -82,9 +82,8 @@ def _renumber_outputs(
 
 
 @torch.no_grad()
-def start_from(network: Network, classes: tuple[str, ...], model: Model) -> None:
-    """Take the model's backbone, and its neck and head too if they are of the same kinds."""
-    source = load_network(model.file(WEIGHTS), model.info)
+def _start_from(network: Network, classes: tuple[str, ...], source: Network, model: Model) -> str:
+    """Take the source's backbone, and its other parts too if they are of the same kinds."""
     if (
         source.config.backbone.type != network.config.backbone.type
         or source.backbone.widths != network.backbone.widths
@@ -108,14 +107,18 @@ def start_from(network: Network, classes: tuple[str, ...], model: Model) -> None
         if name == "head":
             _renumber_outputs(part, tensors, model.info.classes, classes)
         part.load_state_dict(_fitting(part, tensors), strict=False)
-    logger.info("Starting from the %s of %s", ", ".join(parts), model.name)
+    if network.companion and source.companion:
+        _start_from(network.companion, classes, source.companion, model)
+        parts.append("companion")
+    return ", ".join(parts)
 
 
 def initialise(network: Network, classes: tuple[str, ...], model_name: str | None) -> str | None:
     """Load the first weights, if the recipe names any. Returns what they were trained on."""
     if model_name:
         model = find_model(model_name)
-        start_from(network, classes, model)
+        parts = _start_from(network, classes, load_network(model.file(WEIGHTS), model.info), model)
+        logger.info("Starting from the %s of %s", parts, model.name)
         return model.info.training_data
     backbone = network.config.backbone
     if isinstance(network.backbone, ResNet) and backbone.type == "resnet" and backbone.pretrained:
