@@ -21,7 +21,7 @@ import numpy as np
 
 from uav_detection.cli import options
 from uav_detection.detector import Detector
-from uav_detection.inference.openvino_runtime import import_openvino
+from uav_detection.inference.openvino_runtime import shared_core
 from uav_detection.inference.resizing import letterbox
 from uav_detection.media.images import Frame
 from uav_detection.media.sources import Source
@@ -73,9 +73,7 @@ def main(
 ) -> None:
     ultralytics = peer_python and Ultralytics(peer_python, peer_graph.with_suffix(".yaml"))
     detector = Detector(model, backend=backend)
-    peer = (
-        import_openvino().Core().compile_model(peer_graph, "CPU", {"PERFORMANCE_HINT": "LATENCY"})
-    )
+    peer = shared_core().compile_model(peer_graph, "CPU", {"PERFORMANCE_HINT": "LATENCY"})
     request = peer.create_infer_request()
     peer_input = request.get_input_tensor().data
     canvas = np.empty((*peer_input.shape[2:], 3), np.uint8)

@@ -173,6 +173,24 @@ assert not sockets, sockets
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
+@pytest.mark.parametrize(
+    "dropping",
+    ["detectors.pop(0); detectors.pop()", "ThreadPoolExecutor().submit(detectors.clear).result()"],
+    ids=["oldest first", "on another thread"],
+)
+def test_a_signal_is_still_handled_after_detectors_are_dropped(dropping):
+    program = f"""
+import signal, sys
+from concurrent.futures import ThreadPoolExecutor
+from uav_detection.detector import Detector
+detectors = [Detector(backend="openvino") for _ in range(2)]
+{dropping}
+signal.signal(signal.SIGINT, lambda *_: sys.exit(7))
+signal.raise_signal(signal.SIGINT)
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 7
+
+
 def test_doctor_passes_a_sound_runtime_and_fails_a_wrong_one(monkeypatch):
     result = CliRunner().invoke(main, ["doctor"])
     assert result.exit_code == 0, result.output

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import itertools
 import sys
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +20,7 @@ from uav_detection.inference.openvino_graphs import (
 from uav_detection.inference.runtime import Candidates, Runtime
 
 _LANES = 2  # each holds its own activations, so more would cost memory
+_CORE_LOCK = threading.Lock()
 
 
 def import_openvino() -> Any:
@@ -34,6 +37,21 @@ def import_openvino() -> Any:
         del sys.modules[name]
         if loaded is not None:
             sys.modules[name] = loaded
+
+
+@functools.cache
+def _make_core() -> Any:
+    return import_openvino().Core()
+
+
+def shared_core() -> Any:
+    """The process's one Core, which is never freed.
+
+    Each Core swaps in a signal stack of its own, and swaps back as it goes. Two that go out of
+    order leave a freed one in place, and the next signal, such as Ctrl-C, kills the process.
+    """
+    with _CORE_LOCK:
+        return _make_core()
 
 
 def _fastest_float(core: Any) -> str:
@@ -62,7 +80,7 @@ class _Lane(Runtime):
 class OpenVinoRuntime(_Lane):
     def __init__(self, model: Model, suffix: str = GRAPH) -> None:
         openvino = import_openvino()
-        self._core = openvino.Core()
+        self._core = shared_core()
         graph = self._core.read_model(model.file(suffix).read_bytes())
         sample_by_rows(openvino.opset13, graph)
         self._parts, name = [(graph, "f32")], "INT8"
