@@ -89,6 +89,17 @@ def test_openvino_convolves_the_pixels_of_an_int8_graph_as_integers():
     assert stem["runtimePrecision"].astype(str) == "u8"
 
 
+def test_openvino_reduces_only_cascades_companion_which_has_no_msp(monkeypatch, scene):
+    monkeypatch.setattr("uav_detection.inference.openvino_runtime._fastest_float", lambda _: "bf16")
+    model = find_model("cascade")
+    runtime, low = OpenVinoRuntime(model), model.info.conf - SCORE_TOLERANCE
+    trunk, rest = (request.get_compiled_model() for request in runtime._requests)
+    assert list(trunk.output().shape) == [2, 108, 192, 64]
+    assert rest.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
+    exact = Detector("cascade", backend="onnxruntime", conf=low)(scene.frame)
+    assert compare(exact, Detector(runtime, conf=low)(scene.frame), model.info.conf).holds
+
+
 def test_openvino_keeps_all_box_arithmetic_out_of_reduced_precision(monkeypatch, reference, scene):
     monkeypatch.setattr("uav_detection.inference.openvino_runtime._fastest_float", lambda _: "bf16")
     runtime = OpenVinoRuntime(find_model("fasterdet"))  # a CPU with no bf16 runs it in FP32

@@ -83,9 +83,9 @@ def pair():
     return Network(narrowed("cascade").changed({"network": {"companion": companion}}).network, 2)
 
 
-def test_the_answer_is_the_mean_of_both_networks_boxes_and_logits():
+def test_the_companion_has_a_third_of_the_say_in_boxes_and_logits():
     network = pair().eval()
-    for member, size, logit in ((network, 2.0, 1.0), (network.companion, 4.0, -3.0)):
+    for member, size, logit in ((network, 2.0, 1.0), (network.companion, 5.0, -5.0)):
         torch.nn.init.zeros_(member.head.output.weight)
         cell = torch.tensor([1, 1, size, size]).log().tolist() + [logit, 0]
         member.head.output.bias.data = torch.tensor(cell).repeat(4)

@@ -38,7 +38,14 @@ def started(recipe, classes):
 @pytest.mark.parametrize("name", ["fasterdet", "cascade"])
 def test_a_shipped_model_has_the_network_of_its_recipe(name):
     recipe, tuning = load_recipe(name), fine_tuning_recipe(find_model(name))
-    assert (tuning.network, tuning.input_width) == (recipe.network, recipe.input_width)
+    own = tuning.network.model_copy(update={"companion": None})
+    assert (own, tuning.input_width) == (recipe.network, recipe.input_width)
+
+
+def test_cascades_companion_is_the_shipped_fasterdet(trained):
+    cascade = find_model("cascade")
+    companion = load_network(cascade.path, cascade.info).companion
+    torch.testing.assert_close(companion.state_dict(), trained.state_dict(), rtol=1e-3, atol=1e-6)
 
 
 def test_cascade_starts_with_the_very_features_of_fasterdet(trained, images):

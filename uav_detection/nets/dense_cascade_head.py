@@ -19,6 +19,7 @@ _PRIOR_SIZE = 16.0  # pixels
 _OFF_PEAK_PENALTY = 2.0  # logits
 _CONTEXT = 1.5  # a stage samples a region this many times the box
 _STAGE_STEP = 0.2  # stages make small corrections
+_COMPANION_SHARE = 1 / 3  # of the answer, since the companion is the weaker network
 
 
 class Predictions(NamedTuple):
@@ -31,8 +32,9 @@ def _mirrored(predictions: Predictions, width: int) -> Predictions:
     return predictions._replace(xyxy=torch.cat([width - right, top, width - left, bottom], dim=-1))
 
 
-def _mean(first: Predictions, second: Predictions) -> Predictions:
-    return Predictions((first.xyxy + second.xyxy) * 0.5, (first.logits + second.logits) * 0.5)
+def _mean(first: Predictions, second: Predictions, second_share: float = 0.5) -> Predictions:
+    pairs = zip(first, second, strict=True)
+    return Predictions(*(one + (other - one) * second_share for one, other in pairs))
 
 
 def _mean_of_mirrored_cells(cells: Tensor) -> Tensor:
@@ -156,5 +158,6 @@ class DenseCascadeHead(nn.Module):
             predictions = _mean(
                 self._judge(features, cells, indices),
                 other._judge(other_features, other_cells, indices),
+                _COMPANION_SHARE,
             )
         return predictions.xyxy, predictions.logits.sigmoid()
