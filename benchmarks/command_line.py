@@ -17,10 +17,11 @@ import click
 import cv2
 
 from uav_detection.cli import options
+from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector
-from uav_detection.media.images import Frame, write_image
-from uav_detection.media.sources import Source
-from uav_detection.media.video import VideoWriter
+from uav_detection.io.images import write_image
+from uav_detection.io.sources import Source
+from uav_detection.io.video import VideoWriter
 
 
 def _seconds_of(*arguments: str | Path) -> float:
@@ -39,7 +40,7 @@ def main(video: Path, model: str, frames: int) -> None:
         inputs = [Path(scratch) / name for name in ("video.mp4", "folder", "bag")]
         with closing(VideoWriter(inputs[0], 30)) as writer:
             for number, frame in zip(range(frames), itertools.cycle(Source(video))):
-                pixels = cast(Frame, cv2.resize(frame.pixels, (1920, 1080)))
+                pixels = cast(Pixels, cv2.resize(frame.pixels, (1920, 1080)))
                 writer.write(pixels)
                 write_image(inputs[1] / f"{number:06d}.jpg", pixels)
         _seconds_of("make-bag", inputs[1], "--out", inputs[2])

@@ -11,14 +11,15 @@ import click
 import cv2
 import numpy as np
 
-from uav_detection.boxes import pairwise_iou
 from uav_detection.cli import options
+from uav_detection.core.boxes import pairwise_iou
+from uav_detection.core.detections import Detections
+from uav_detection.core.frame import Pixels
 from uav_detection.datasets.finding import read_split
 from uav_detection.datasets.labelled import LabelledImage
-from uav_detection.detections import Detections
 from uav_detection.detector import Detector
-from uav_detection.media.images import Frame, read_image
-from uav_detection.tracking.fly_over import FlyOver
+from uav_detection.io.images import read_image
+from uav_detection.simulation.fly_over import FlyOver
 from uav_detection.tracking.tracker import Tracker
 
 _FPS, _CROWD = 10, 300
@@ -46,7 +47,7 @@ def _cost(image: LabelledImage, detector: Detector) -> None:
     rows = np.column_stack(
         [corners, corners + random.uniform(10, 40, corners.shape), np.zeros(len(corners))]
     )
-    flight = FlyOver(cast(Frame, still), LabelledImage.from_rows(image.path, "", rows))
+    flight = FlyOver(cast(Pixels, still), LabelledImage.from_rows(image.path, "", rows))
     trackers, times = (Tracker(), Tracker()), []
     for number, view in enumerate(flight.views(40)):
         xyxy = view.truth.xyxy[:_CROWD] + random.normal(0, 1, (_CROWD, 4)).astype(np.float32)

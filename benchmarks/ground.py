@@ -12,14 +12,14 @@ import numpy as np
 import rclpy
 from vision_msgs.msg import Detection2DArray
 
-from uav_detection.boxes import centres, pairwise_iou
-from uav_detection.media.bags.message_types import header_of
-from uav_detection.media.bags.reading import Bag
-from uav_detection.media.detection_messages import detections_from_message
+from uav_detection.core.boxes import centres, pairwise_iou
+from uav_detection.io.bags.message_types import header_of
+from uav_detection.io.bags.reading import Bag
+from uav_detection.io.detection_messages import detections_from_message
+from uav_detection.io.topics import DETECTIONS_TOPIC, TARGETS_TOPIC, TELEMETRY_TOPICS
 from uav_detection.msg import TargetArray
 from uav_detection.ros.isolation import isolate
-from uav_detection.ros.topics import DETECTIONS_TOPIC, TARGETS_TOPIC, TELEMETRY_TOPICS
-from uav_detection.tracking.fly_over import MOUNT
+from uav_detection.simulation.fly_over import MOUNT
 
 
 def _start(module: str, *settings: str) -> subprocess.Popen[bytes]:

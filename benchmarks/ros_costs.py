@@ -20,15 +20,15 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
-from uav_detection.detections import Detections
+from uav_detection.core.detections import Detections
+from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector
-from uav_detection.media.bags.message_types import header_of
-from uav_detection.media.detection_messages import serialise_detections
-from uav_detection.media.images import Frame
-from uav_detection.media.sources import Source
+from uav_detection.io.bags.message_types import header_of
+from uav_detection.io.detection_messages import serialise_detections
+from uav_detection.io.sources import Source
+from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC
 from uav_detection.ros.isolation import isolate
 from uav_detection.ros.messages import frame_to_message
-from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC
 
 _PERIOD, _WARM_UP_TURNS, _PATIENCE = 0.1, 10, 2.0
 _NODE = "import sys; from uav_detection.ros.detector_node import main; sys.exit(main())"
@@ -109,7 +109,7 @@ def _publishing(node: Any, found: Detections, turns: int) -> None:
     )
 
 
-def _latency(node: Any, frames: list[Frame], detector: Detector, turns: int) -> None:
+def _latency(node: Any, frames: list[Pixels], detector: Detector, turns: int) -> None:
     ours = Exchange(node, Image, IMAGE_TOPIC, DETECTIONS_TOPIC)
     echo, times = Exchange(node, Image, "echo/images", "echo/answers"), defaultdict(list)
     for frame in itertools.islice(itertools.cycle(frames), _WARM_UP_TURNS + turns):
@@ -136,7 +136,7 @@ def _latency(node: Any, frames: list[Frame], detector: Detector, turns: int) -> 
 @click.option("-p", "settings", multiple=True, help="A parameter of the node, as track:=true.")
 def main(video: Path, turns: int, settings: tuple[str, ...]) -> None:
     originals = itertools.islice(Source(video), _WARM_UP_TURNS + turns)
-    frames = [cast(Frame, cv2.resize(frame.pixels, (1920, 1080))) for frame in originals]
+    frames = [cast(Pixels, cv2.resize(frame.pixels, (1920, 1080))) for frame in originals]
     detector = Detector()
     isolate()
     rclpy.init(args=[])

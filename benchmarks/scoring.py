@@ -16,12 +16,12 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import Dataset
 from uav_detection.datasets.visdrone import read_visdrone
-from uav_detection.detections import Detections
 from uav_detection.detector import Detector
 from uav_detection.evaluation.protocols import SCORE_FLOOR
-from uav_detection.media.images import read_image
+from uav_detection.io.images import read_image
 
 _FRAMES, _SHORT_BAG = 548, 50
 _PYCOCOTOOLS = """

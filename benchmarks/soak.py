@@ -21,11 +21,11 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
-from uav_detection.media.sources import Source
+from uav_detection.io.sources import Source
+from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
 from uav_detection.msg import FrameTimings
 from uav_detection.ros.isolation import isolate
 from uav_detection.ros.messages import frame_to_message
-from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
 
 RATE, BROKEN_EVERY, CAMERAS, DISTINCT_FRAMES = 30, 100, 3, 20
 NODE = """

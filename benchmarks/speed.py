@@ -20,11 +20,11 @@ import cv2
 import numpy as np
 
 from uav_detection.cli import options
+from uav_detection.core.frame import Pixels
+from uav_detection.core.resizing import letterbox
 from uav_detection.detector import Detector
 from uav_detection.inference.openvino_runtime import shared_core
-from uav_detection.inference.resizing import letterbox
-from uav_detection.media.images import Frame
-from uav_detection.media.sources import Source
+from uav_detection.io.sources import Source
 
 _WARM_UP_TURNS = 10
 _SHAPE = (1080, 1920, 3)
@@ -52,7 +52,7 @@ class Ultralytics:
             env={**os.environ, "YOLO_OFFLINE": "1", "PYTHONPATH": ""},
         )
 
-    def milliseconds(self, frame: Frame) -> float:
+    def milliseconds(self, frame: Pixels) -> float:
         assert self._process.stdin and self._process.stdout
         self._process.stdin.write(frame.tobytes())
         self._process.stdin.flush()
@@ -81,7 +81,7 @@ def main(
     times = defaultdict(list)
     source = itertools.cycle(itertools.islice(Source(frames), turns))
     for original in itertools.islice(source, _WARM_UP_TURNS + turns):
-        frame = cast(Frame, cv2.resize(original.pixels, _SHAPE[1::-1]))
+        frame = cast(Pixels, cv2.resize(original.pixels, _SHAPE[1::-1]))
         if ultralytics:
             times["peer predict"].append(ultralytics.milliseconds(frame))
         letterbox(frame, canvas)

@@ -9,6 +9,7 @@ import click
 import numpy as np
 
 from uav_detection.cli import options
+from uav_detection.core.frame import Pixels
 from uav_detection.datasets.finding import read_split
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import LabelledImage
@@ -16,12 +17,12 @@ from uav_detection.detector import Detector
 from uav_detection.evaluation.matching import Comparison
 from uav_detection.evaluation.precision import frame_weights, measure
 from uav_detection.evaluation.protocols import MAX_DETECTIONS, SCORE_FLOOR
-from uav_detection.media.images import Frame, read_image
+from uav_detection.io.images import read_image
 
 _SIZE = (1360, 765)
 
 
-def _mosaic(images: list[LabelledImage]) -> tuple[LabelledImage, Frame]:
+def _mosaic(images: list[LabelledImage]) -> tuple[LabelledImage, Pixels]:
     pixels = [read_image(image.path) for image in images]
     shifts = [np.tile(np.multiply(divmod(n, 2)[::-1], _SIZE), 2) for n in range(4)]
     xyxy = np.vstack([image.xyxy + shift for image, shift in zip(images, shifts, strict=True)])

@@ -16,10 +16,10 @@ import numpy as np
 import supervision
 import trackers
 
-from uav_detection.boxes import pairwise_iou
+from uav_detection.core.boxes import pairwise_iou
+from uav_detection.core.detections import Detections
 from uav_detection.datasets.rows import COMMAS, read_rows
 from uav_detection.datasets.visdrone import CLASSES
-from uav_detection.detections import Detections
 from uav_detection.tracking.tracker import Tracker
 
 _FPS, _EVERY, _JITTER, _MISSED = 30, 3, 1.0, 0.1

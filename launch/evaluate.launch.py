@@ -3,8 +3,8 @@
 from launch import LaunchContext, LaunchDescription
 from launch_ros.actions import Node
 
+from uav_detection.core.settings import EVALUATOR_SETTINGS
 from uav_detection.ros.launching import ARGUMENTS, describe, detector_and_player
-from uav_detection.ros.settings import EVALUATOR_SETTINGS
 
 
 def nodes(context: LaunchContext) -> list[Node]:

@@ -6,8 +6,8 @@ import pytest
 from shapes import write_shapes
 
 from uav_detection.detector import Detector
-from uav_detection.media.drawn_scene import drawn_scenes
 from uav_detection.ros.isolation import isolate
+from uav_detection.simulation.drawn_scene import drawn_scenes
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -4,8 +4,8 @@ import numpy as np
 from click.testing import CliRunner
 
 from uav_detection.cli.main import main
-from uav_detection.media.bags.reading import Bag
-from uav_detection.media.images import write_image
+from uav_detection.io.bags.reading import Bag
+from uav_detection.io.images import write_image
 
 
 def write_fly_over(folder, scene, *options):

@@ -23,7 +23,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
-from uav_detection.media.detection_messages import detections_from_message
+from uav_detection.io.detection_messages import detections_from_message
 from uav_detection.msg import FrameTimings
 from uav_detection.ros.messages import frame_to_message
 

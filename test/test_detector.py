@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from uav_detection.boxes import pairwise_iou
+from uav_detection.core.boxes import pairwise_iou
+from uav_detection.core.model_files import ModelInfo
+from uav_detection.core.resizing import PADDING, letterbox
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
-from uav_detection.inference.model_files import ModelInfo
-from uav_detection.inference.resizing import PADDING, letterbox
 from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.suppression import suppress
 

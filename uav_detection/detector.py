@@ -14,15 +14,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.detections import Detections
+from uav_detection.core.detections import Detections
+from uav_detection.core.frame import Pixels
+from uav_detection.core.model_files import ModelInfo, find_model
+from uav_detection.core.resizing import letterbox
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.inference.backends import start_runtime
-from uav_detection.inference.model_files import ModelInfo, find_model
-from uav_detection.inference.resizing import letterbox
 from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.suppression import suppress
 from uav_detection.inference.tiling import AUTOMATIC, Tiling, plan_tiles
-from uav_detection.media.images import Frame
 
 logger = logging.getLogger(__name__)
 
@@ -107,10 +107,10 @@ class Detector:
             self.runtime = start_runtime(source, backend)
             logger.info("Running %s on %s", source.name, self.runtime.description)
 
-    def __call__(self, frame: Frame) -> Detections:
+    def __call__(self, frame: Pixels) -> Detections:
         return self.timed(frame)[0]
 
-    def _tiling(self, frame: Frame) -> Tiling:
+    def _tiling(self, frame: Pixels) -> Tiling:
         info, (height, width, _) = self.runtime.info, frame.shape
         tiling = plan_tiles((width, height), (info.input_width, info.input_height), self.tiles)
         if len(tiling.tiles) and tiling.grid not in self._announced:
@@ -118,7 +118,7 @@ class Detector:
             logger.info("%s", tiling.description)
         return tiling
 
-    def _look(self, runtime: Runtime, frame: Frame, region: Sequence[int], conf: float) -> _View:
+    def _look(self, runtime: Runtime, frame: Pixels, region: Sequence[int], conf: float) -> _View:
         left, top, right, bottom = region
         started = time.perf_counter()
         to_source = letterbox(frame[top:bottom, left:right], runtime.canvas)
@@ -136,7 +136,7 @@ class Detector:
         in_region = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
         return _View(xyxy[in_region], scores[rows[in_region]], np.array(seconds))
 
-    def _look_at_all(self, frame: Frame, regions: list[list[int]], conf: float) -> list[_View]:
+    def _look_at_all(self, frame: Pixels, regions: list[list[int]], conf: float) -> list[_View]:
         """As a batch that the runtime's lanes share evenly. What is left over goes first, alone."""
         lanes = self.runtime.lanes() if len(regions) > 1 else ()
         share, alone = divmod(len(regions), len(lanes)) if len(lanes) > 1 else (0, len(regions))
@@ -152,7 +152,7 @@ class Detector:
                     views.append(view._replace(seconds=view.seconds / len(lanes)))
         return views
 
-    def timed(self, frame: Frame, conf: float | None = None) -> tuple[Detections, StageTimes]:
+    def timed(self, frame: Pixels, conf: float | None = None) -> tuple[Detections, StageTimes]:
         """The detections, and how long each stage took. `conf` applies to this call alone."""
         _check_frame(frame)
         conf = self.conf if conf is None else conf

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from uav_detection.cli import options
+from uav_detection.core.stopping import stop_on_signals
 from uav_detection.errors import needs_train_extra
-from uav_detection.stopping import stop_on_signals
 
 
 @click.command()

@@ -14,15 +14,15 @@ import cv2
 import numpy as np
 
 from uav_detection.cli import options
+from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector
 from uav_detection.evaluation.tables import aligned
-from uav_detection.media.bags.message_types import FrameHeader
-from uav_detection.media.detection_messages import serialise_detections
-from uav_detection.media.drawn_scene import drawn_scenes
-from uav_detection.media.encodings import decode_compressed
-from uav_detection.media.images import Frame
-from uav_detection.media.sources import Source
-from uav_detection.media.video import DEFAULT_FPS
+from uav_detection.io.bags.message_types import FrameHeader
+from uav_detection.io.detection_messages import serialise_detections
+from uav_detection.io.encodings import decode_compressed
+from uav_detection.io.sources import Source
+from uav_detection.io.video import DEFAULT_FPS
+from uav_detection.simulation.drawn_scene import drawn_scenes
 
 FORMAT_VERSION = 1
 _SIZES = ("640x480", "1920x1080", "3840x2160")
@@ -48,7 +48,7 @@ def _parse_size(text: str) -> tuple[int, int]:
 
 
 def _measure(
-    detector: Detector, frames: Sequence[Frame], size: tuple[int, ...], seconds: float, track: bool
+    detector: Detector, frames: Sequence[Pixels], size: tuple[int, ...], seconds: float, track: bool
 ) -> dict[str, float]:
     from uav_detection.tracking.tracker import Tracker  # SciPy is slow to import
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
+from uav_detection.core.model_files import WEIGHTS, find_model, names_model
 from uav_detection.errors import UavDetectionError, needs_train_extra
-from uav_detection.inference.model_files import WEIGHTS, find_model, names_model
-from uav_detection.media.images import read_image, write_image
+from uav_detection.io.images import read_image, write_image
 
 logger = logging.getLogger(__name__)
 

@@ -13,13 +13,13 @@ import cv2
 import numpy as np
 
 from uav_detection.cli import options
+from uav_detection.core.model_files import Model, find_model
 from uav_detection.detector import Detector
 from uav_detection.errors import BackendAbsentError, UavDetectionError
 from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
 from uav_detection.inference.backends import BACKENDS, backends_for, start_runtime
-from uav_detection.inference.model_files import Model, find_model
-from uav_detection.media.drawn_scene import drawn_scenes
-from uav_detection.media.images import read_image
+from uav_detection.io.images import read_image
+from uav_detection.simulation.drawn_scene import drawn_scenes
 
 _REFERENCE = "onnxruntime"
 _TIMED_CALLS = 5

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from uav_detection.cli import options
+from uav_detection.core.model_files import find_model
 from uav_detection.datasets.finding import read_split
 from uav_detection.detector import Detector, split_names
 from uav_detection.errors import UavDetectionError
@@ -20,12 +21,11 @@ from uav_detection.evaluation.protocols import PROTOCOLS, SCORE_FLOOR
 from uav_detection.evaluation.recordings import Recording
 from uav_detection.evaluation.report.page import figure_sections
 from uav_detection.evaluation.results_files import read_results
-from uav_detection.inference.model_files import find_model
-from uav_detection.media.bags.message_types import DETECTIONS
-from uav_detection.media.bags.reading import Bag, is_bag
-from uav_detection.media.conditions import CONDITIONS
-from uav_detection.media.video import VIDEO_SUFFIXES
-from uav_detection.ros.topics import DETECTIONS_TOPIC
+from uav_detection.io.bags.message_types import DETECTIONS
+from uav_detection.io.bags.reading import Bag, is_bag
+from uav_detection.io.topics import DETECTIONS_TOPIC
+from uav_detection.io.video import VIDEO_SUFFIXES
+from uav_detection.simulation.conditions import CONDITIONS
 
 logger = logging.getLogger(__name__)
 

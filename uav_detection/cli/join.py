@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from uav_detection.cli import options
+from uav_detection.core.model_files import find_model
 from uav_detection.errors import needs_train_extra
-from uav_detection.inference.model_files import find_model
 
 
 @click.command()

@@ -10,14 +10,14 @@ from tqdm import tqdm
 from uav_detection.cli import options
 from uav_detection.datasets.finding import is_dataset, read_split
 from uav_detection.datasets.labelled import Dataset
+from uav_detection.datasets.making_bags import TruthWriter, write_frame
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.evaluation.recordings import Recording
-from uav_detection.media.bags.making import TruthWriter, write_frame
-from uav_detection.media.bags.reading import is_bag
-from uav_detection.media.bags.writing import BagWriter
-from uav_detection.media.images import read_image
-from uav_detection.media.sources import Source, numbered_header
-from uav_detection.media.video import DEFAULT_FPS
+from uav_detection.io.bags.reading import is_bag
+from uav_detection.io.bags.writing import BagWriter
+from uav_detection.io.images import read_image
+from uav_detection.io.sources import Source, numbered_header
+from uav_detection.io.video import DEFAULT_FPS
 
 
 def _from_dataset(bag: BagWriter, dataset: Dataset, fps: float, raw: bool) -> int:
@@ -54,7 +54,7 @@ def _fly_over(
     raw: bool,
     flight: dict[str, float],
 ) -> None:
-    from uav_detection.tracking.fly_over import MOUNT, FlyOver  # SciPy is slow to import
+    from uav_detection.simulation.fly_over import MOUNT, FlyOver  # SciPy is slow to import
 
     images = [
         each for each in dataset.images if Path(name).name in (each.path.name, each.path.stem)

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from uav_detection.core.settings import GROUND_SETTINGS
 from uav_detection.inference.backends import BACKEND_CHOICES
-from uav_detection.ros.settings import GROUND_SETTINGS
-from uav_detection.ros.topics import TELEMETRY_TOPICS
+from uav_detection.io.topics import TELEMETRY_TOPICS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

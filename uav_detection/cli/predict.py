@@ -11,11 +11,11 @@ import click
 from tqdm import tqdm
 
 from uav_detection.cli import options
+from uav_detection.core.files import check_outputs
+from uav_detection.core.settings import GROUND_SETTINGS, check_setting, locates
 from uav_detection.detector import Detector
-from uav_detection.files import check_outputs
-from uav_detection.media import sinks
-from uav_detection.media.sources import Source
-from uav_detection.ros.settings import GROUND_SETTINGS, check_setting, locates
+from uav_detection.formats import sinks
+from uav_detection.io.sources import Source
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def _result_sink(
     result_format: str, out: Path | None, source: Source, ground: dict[str, Any]
 ) -> sinks.Sink:
     if result_format == "geojson":
-        from uav_detection.tracking.geojson import GeoJsonSink  # SciPy is slow to import
+        from uav_detection.formats.geojson import GeoJsonSink  # SciPy is slow to import
 
         for name in GROUND_SETTINGS:
             check_setting(name, ground[name])

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from uav_detection.core.files import parse_json, read_text
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import (
     Dataset,
@@ -26,7 +27,6 @@ from uav_detection.datasets.labelled import (
 from uav_detection.datasets.rows import BAD_ENTRY, checked_numbers, corners, explain_entry
 from uav_detection.datasets.splits import Part, split_named
 from uav_detection.errors import UavDetectionError
-from uav_detection.files import parse_json, read_text
 
 Parsed = TypeVar("Parsed")
 

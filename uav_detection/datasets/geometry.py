@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PIL import JpegImagePlugin
 
-from uav_detection.media.images import read_image
+from uav_detection.io.images import read_image
 
 _ORIENTATION = 0x0112  # the EXIF tag
 

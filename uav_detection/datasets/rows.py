@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from uav_detection.core.files import read_text
 from uav_detection.errors import UavDetectionError
-from uav_detection.files import read_text
 
 Parsed = TypeVar("Parsed")
 

@@ -10,7 +10,7 @@ from uav_detection.datasets.labelled import IGNORED, Dataset, LabelledImage, Row
 from uav_detection.datasets.rows import COMMAS, corners, read_rows
 from uav_detection.datasets.splits import Part
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.images import list_images
+from uav_detection.io.images import list_images
 
 CLASSES = ("car", "truck", "bus")
 TEST_SEQUENCES = frozenset(

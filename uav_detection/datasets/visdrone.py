@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
+from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import IGNORED, OTHER, Dataset, LabelledImage, Row, crowd_of
 from uav_detection.datasets.rows import COMMAS, corners, read_rows
 from uav_detection.datasets.splits import Part
-from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.images import list_images
+from uav_detection.io.images import list_images
 
 # Categories 1 to 10. Category 0 is an ignored region, and 11 is "others".
 CLASSES = (

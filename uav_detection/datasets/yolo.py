@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from uav_detection.core.files import read_text
+from uav_detection.core.yaml_files import read_yaml
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import Dataset, LabelledImage, Row, checked_classes, clip_of
 from uav_detection.datasets.rows import SPACES, corners, read_rows
 from uav_detection.datasets.splits import Part, split_named
 from uav_detection.errors import UavDetectionError
-from uav_detection.files import read_text
-from uav_detection.media.images import list_images
-from uav_detection.yaml_files import read_yaml
+from uav_detection.io.images import list_images
 
 logger = logging.getLogger(__name__)
 

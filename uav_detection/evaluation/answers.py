@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
-from uav_detection.detections import Detections
+from uav_detection.core.detections import Detections
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.footage import Footage
 from uav_detection.evaluation.recordings import find_truth_topic
 from uav_detection.evaluation.stamps import join_by_stamp, read_labels, read_stamped
-from uav_detection.media.bags.message_types import DETECTIONS
-from uav_detection.media.bags.reading import Bag
-from uav_detection.ros.topics import IGNORED_SUBTOPIC, LABELS_TOPIC
+from uav_detection.io.bags.message_types import DETECTIONS
+from uav_detection.io.bags.reading import Bag
+from uav_detection.io.topics import IGNORED_SUBTOPIC, LABELS_TOPIC
 
 
 @dataclass

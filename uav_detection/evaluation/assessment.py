@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from uav_detection.detections import Detections
+from uav_detection.core.detections import Detections
+from uav_detection.core.files import parse_json, read_text
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.answers import Answers
 from uav_detection.evaluation.class_names import UNCLASSIFIED, ClassChoice, ClassJoin
@@ -17,7 +18,6 @@ from uav_detection.evaluation.matching import Comparison
 from uav_detection.evaluation.mistakes import Mistakes
 from uav_detection.evaluation.precision import RESAMPLES, SIZES, frame_weights, measure
 from uav_detection.evaluation.protocols import COCO, MAX_DETECTIONS, SCORE_FLOOR, Protocol
-from uav_detection.files import parse_json, read_text
 
 FORMAT_VERSION = 1
 Figures = dict[str, Any]

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import LabelledImage
-from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.evaluation.footage import Footage
 

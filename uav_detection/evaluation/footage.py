@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from uav_detection.core.frame import Pixels
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import Dataset, LabelledImage
-from uav_detection.media.conditions import CONDITIONS
-from uav_detection.media.images import Frame, read_image
+from uav_detection.io.images import read_image
+from uav_detection.simulation.conditions import CONDITIONS
 
 
 class Footage(ABC):
@@ -38,9 +39,9 @@ class Footage(ABC):
         return []
 
     @abstractmethod
-    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]: ...
+    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]: ...
 
-    def pictures(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
+    def pictures(self, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]:
         """Those of these frames that can be read, in order."""
         for number, pixels in self._read(numbers):
             if self.condition:  # seeded by the frame, so that every run and report sees the same
@@ -65,7 +66,7 @@ class DatasetFootage(Footage):
             self.names.append(stem if stems[stem] == 1 else f"{folder}_{stem}")
         self.stamps = [None] * len(self.names)
 
-    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
+    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]:
         return ((number, read_image(self.truth[number].path)) for number in sorted(numbers))
 
     def sizes(self, numbers: Collection[int]) -> dict[int, tuple[int, ...]]:

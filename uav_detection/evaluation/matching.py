@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.boxes import areas, pairwise_intersection
+from uav_detection.core.boxes import areas, pairwise_intersection
+from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import OTHER, LabelledImage, crowd_of
-from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.protocols import COCO, MAX_DETECTIONS, Protocol
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.boxes import areas
+from uav_detection.core.boxes import areas
 from uav_detection.evaluation.matching import Comparison, Indices, greedy
 
 _IOU = 0.5

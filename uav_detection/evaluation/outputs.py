@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from uav_detection.core.files import atomic_path, check_outputs
 from uav_detection.evaluation.assessment import Assessment, Figures
 from uav_detection.evaluation.report.page import render
-from uav_detection.files import atomic_path, check_outputs
 
 
 def _write(path: Path, text: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.boxes import areas
+from uav_detection.core.boxes import areas
 from uav_detection.evaluation.matching import Comparison, Indices
 from uav_detection.evaluation.protocols import AT_50, AT_75, IOUS
 

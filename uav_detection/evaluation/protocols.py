@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.boxes import Boxes, sizes
+from uav_detection.core.boxes import Boxes, sizes
+from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import IGNORED, LabelledImage
-from uav_detection.detections import Detections
 
 SCORE_FLOOR = 0.001
 MAX_DETECTIONS = 500

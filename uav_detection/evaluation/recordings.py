@@ -8,21 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
+from uav_detection.core.frame import Pixels
 from uav_detection.datasets.labelled import IGNORED, LabelledImage, checked_classes, crowd_of
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.footage import Footage
 from uav_detection.evaluation.label_folders import read_label_folder
 from uav_detection.evaluation.stamps import Stamped, join_by_stamp, read_labels, read_stamped
-from uav_detection.media.bags.message_types import (
+from uav_detection.io.bags.message_types import (
     COMPRESSED_IMAGE,
     DETECTIONS,
     IMAGE,
     header_of,
 )
-from uav_detection.media.bags.reading import Bag, is_bag
-from uav_detection.media.images import Frame
-from uav_detection.media.sources import Source
-from uav_detection.ros.topics import IGNORED_SUBTOPIC, LABELS_TOPIC
+from uav_detection.io.bags.reading import Bag, is_bag
+from uav_detection.io.sources import Source
+from uav_detection.io.topics import IGNORED_SUBTOPIC, LABELS_TOPIC
 
 # Only a name can tell truth from a detector's output, which has the same type.
 _TRUTH_NAME = re.compile(r"(?<![a-z])((ground)?truth|gt|labels|annotations)(?![a-z])", re.I)
@@ -120,6 +120,6 @@ class Recording(Footage):
         damage = [self.bag.damage] if self.bag and self.bag.damage else []
         return damage + self._notes
 
-    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Frame]]:
+    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]:
         for frame in self.source.frames(numbers) if self.source else ():
             yield frame.number, frame.pixels

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from uav_detection.core.detections import Detections
+from uav_detection.core.files import parse_json, read_text
 from uav_detection.datasets import visdrone, yolo
 from uav_detection.datasets.rows import (
     BAD_ENTRY,
@@ -22,14 +24,12 @@ from uav_detection.datasets.rows import (
     list_text_files,
     read_rows,
 )
-from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.answers import Answers
 from uav_detection.evaluation.class_names import UNCLASSIFIED
 from uav_detection.evaluation.footage import DatasetFootage, Footage
-from uav_detection.files import parse_json, read_text
-from uav_detection.media.images import IMAGE_SUFFIXES
-from uav_detection.media.sinks import JSONL_VERSION
+from uav_detection.formats.sinks import JSONL_VERSION
+from uav_detection.io.images import IMAGE_SUFFIXES
 
 _MAX_MEBIBYTES = 2048
 Row = tuple[float, float, float, float, float, int]  # left, top, right, bottom, score, class id

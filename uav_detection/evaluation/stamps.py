@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import checked_classes
 from uav_detection.datasets.rows import MAX_NUMBER
-from uav_detection.detections import Detections
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.bags.message_types import LABEL_INFO, header_of
-from uav_detection.media.bags.reading import Bag
-from uav_detection.media.detection_messages import detections_from_message
+from uav_detection.io.bags.message_types import LABEL_INFO, header_of
+from uav_detection.io.bags.reading import Bag
+from uav_detection.io.detection_messages import detections_from_message
 
 
 class Stamped(NamedTuple):

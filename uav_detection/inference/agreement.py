@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uav_detection.boxes import pairwise_iou
-from uav_detection.detections import Detections
+from uav_detection.core.boxes import pairwise_iou
+from uav_detection.core.detections import Detections
 
 # Wide enough for bf16, where a near tie can let a neighbouring cell's box win.
 SCORE_TOLERANCE = 0.1

@@ -8,13 +8,13 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from uav_detection.errors import BackendAbsentError, UavDetectionError, suggest
-from uav_detection.inference.model_files import (
+from uav_detection.core.model_files import (
     INT8_GRAPH,
     TENSORRT_INT8_GRAPH,
     Model,
     with_model_suffix,
 )
+from uav_detection.errors import BackendAbsentError, UavDetectionError, suggest
 from uav_detection.inference.runtime import Runtime
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from uav_detection.inference.model_files import GRAPH, INPUT_NAME, OUTPUT_NAMES, Model
+from uav_detection.core.model_files import GRAPH, INPUT_NAME, OUTPUT_NAMES, Model
 from uav_detection.inference.runtime import Candidates, Runtime
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads

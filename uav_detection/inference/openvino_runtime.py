@@ -10,7 +10,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from uav_detection.inference.model_files import GRAPH, INT8_GRAPH, OUTPUT_NAMES, Model, ModelInfo
+from uav_detection.core.model_files import GRAPH, INT8_GRAPH, OUTPUT_NAMES, Model, ModelInfo
 from uav_detection.inference.openvino_graphs import (
     keep_channels_last,
     keep_pixels_whole,

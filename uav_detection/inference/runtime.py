@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.inference.model_files import ModelInfo
-from uav_detection.media.images import Frame
+from uav_detection.core.frame import Pixels
+from uav_detection.core.model_files import ModelInfo
 
 Candidates = tuple[NDArray[np.float32], NDArray[np.float32]]
 
@@ -18,7 +18,7 @@ class Runtime(ABC):
     """A loaded network. Write an image into `canvas`, then call `run`."""
 
     description: str  # library, version, device and precision
-    canvas: Frame  # the runtime owns its input, so that a frame is resized straight into it
+    canvas: Pixels  # the runtime owns its input, so that a frame is resized straight into it
 
     def __init__(self, info: ModelInfo) -> None:
         self.info = info

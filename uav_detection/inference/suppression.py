@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.boxes import Boxes, sizes
+from uav_detection.core.boxes import Boxes, sizes
 
 
 def survivors(xyxy: Boxes, overlap_limit: float) -> NDArray[np.int64]:

@@ -9,9 +9,9 @@ import logging
 import time
 from typing import Any
 
+from uav_detection.core.files import atomic_path, cache_folder
+from uav_detection.core.model_files import FEATURES_NAME, FP16_GRAPH, Model
 from uav_detection.errors import UavDetectionError
-from uav_detection.files import atomic_path, cache_folder
-from uav_detection.inference.model_files import FEATURES_NAME, FP16_GRAPH, Model
 
 logger = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ import importlib
 
 import numpy as np
 
-from uav_detection.errors import UavDetectionError
-from uav_detection.inference import cuda
-from uav_detection.inference.model_files import (
+from uav_detection.core.model_files import (
     FP16_GRAPH,
     INPUT_NAME,
     OUTPUT_NAMES,
     TENSORRT_INT8_GRAPH,
     Model,
 )
+from uav_detection.errors import UavDetectionError
+from uav_detection.inference import cuda
 from uav_detection.inference.runtime import Candidates, Runtime
 from uav_detection.inference.tensorrt_engines import load_engine, precision_of, trt_logger
 

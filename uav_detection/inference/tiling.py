@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.boxes import Boxes, centres, sizes
+from uav_detection.core.boxes import Boxes, centres, sizes
 
 AUTOMATIC = 0
 _UNTILED = (1920, 1200)  # the longer and the shorter side

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import torch
 
+from uav_detection.core.model_files import WEIGHTS, Model, ModelInfo
 from uav_detection.errors import BackendAbsentError
-from uav_detection.inference.model_files import WEIGHTS, Model, ModelInfo
 from uav_detection.inference.runtime import Candidates, Runtime
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import load_network

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save
 
-from uav_detection.files import atomic_path
-from uav_detection.inference.model_files import METADATA_KEY, ModelInfo
+from uav_detection.core.files import atomic_path
+from uav_detection.core.model_files import METADATA_KEY, ModelInfo
 from uav_detection.nets.config import NetworkConfig
 from uav_detection.nets.network import Network
 

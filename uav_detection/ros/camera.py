@@ -11,9 +11,9 @@ from rclpy.node import Node
 from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
 from rclpy.qos_overriding_options import QoSOverridingOptions, QoSPolicyKind
 
-from uav_detection.media.bags.message_types import COMPRESSED_IMAGE, IMAGE
+from uav_detection.io.bags.message_types import COMPRESSED_IMAGE, IMAGE
+from uav_detection.io.topics import IMAGE_TOPIC
 from uav_detection.ros.messages import IMAGE_TYPES
-from uav_detection.ros.topics import IMAGE_TOPIC
 from uav_detection.ros.transport import LARGE_FRAMES_ADVICE
 
 try:

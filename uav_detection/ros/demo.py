@@ -15,18 +15,16 @@ import click
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 
-from uav_detection.cli import options
-from uav_detection.cli.reporting import reporting
+from uav_detection.core.frame import Pixels
+from uav_detection.core.model_files import find_model
 from uav_detection.errors import UavDetectionError
-from uav_detection.inference.model_files import find_model
-from uav_detection.media.detection_messages import detections_from_message
-from uav_detection.media.drawing import draw_detections
-from uav_detection.media.drawn_scene import drawn_scenes
-from uav_detection.media.images import Frame
-from uav_detection.media.sources import Source
-from uav_detection.media.video import DEFAULT_FPS, VideoWriter
+from uav_detection.io.detection_messages import detections_from_message
+from uav_detection.io.drawing import draw_detections
+from uav_detection.io.sources import Source
+from uav_detection.io.video import DEFAULT_FPS, VideoWriter
 from uav_detection.ros.isolation import isolate
 from uav_detection.ros.lockstep import LockstepCamera
+from uav_detection.simulation.drawn_scene import drawn_scenes
 
 _DRAWN_FRAMES = 40
 _FRAMES_PER_LINE = 10
@@ -54,7 +52,7 @@ def _detector_process(model: Path, backend: str) -> Iterator[Callable[[], None]]
 
 
 def _play(
-    camera: LockstepCamera, frames: Iterable[Frame], classes: tuple[str, ...], video: VideoWriter
+    camera: LockstepCamera, frames: Iterable[Pixels], classes: tuple[str, ...], video: VideoWriter
 ) -> None:
     count, objects, seconds = 0, 0, []
     for count, frame in enumerate(frames, 1):
@@ -75,37 +73,25 @@ def _play(
         )
 
 
-@click.command()
-@click.argument("path", metavar="[INPUT]", required=False, type=click.Path(path_type=Path))
-@options.topic
-@options.model
-@options.backend
-@click.option("--folder", default="output", type=click.Path(path_type=Path), help="For the video.")
-def demo(path: Path | None, topic: str | None, model: str, backend: str, folder: Path) -> None:
-    """Play an image, a folder, a video, a bag or else a drawn scene into the detector node."""
-    with reporting():
-        stored = find_model(model)
-        source = Source(path, topic) if path else None
-        if source:
-            frames: Iterable[Frame] = (frame.pixels for frame in source)
-        else:
-            click.echo("Playing a drawn scene. Give a video or a folder to see real frames.")
-            frames = (scene.frame for scene in drawn_scenes(_DRAWN_FRAMES))
-        out = folder / f"{path.resolve().stem if path else 'drawn-scene'}-detections.mp4"
-        video = VideoWriter(out, source.fps if source else DEFAULT_FPS)
-        isolate()
-        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-        try:
-            with _detector_process(stored.path, backend) as check, closing(video):
-                camera = LockstepCamera(check)
-                camera.wait_for_detector()
-                _play(camera, frames, stored.info.classes, video)
-        finally:
-            rclpy.shutdown()
-        if source:
-            source.require_all_read()
-        click.echo(f"Annotated video: {out}")
-
-
-if __name__ == "__main__":
-    demo(prog_name="scripts/demo")
+def run_demo(path: Path | None, topic: str | None, model: str, backend: str, folder: Path) -> None:
+    stored = find_model(model)
+    source = Source(path, topic) if path else None
+    if source:
+        frames: Iterable[Pixels] = (frame.pixels for frame in source)
+    else:
+        click.echo("Playing a drawn scene. Give a video or a folder to see real frames.")
+        frames = (scene.frame for scene in drawn_scenes(_DRAWN_FRAMES))
+    out = folder / f"{path.resolve().stem if path else 'drawn-scene'}-detections.mp4"
+    video = VideoWriter(out, source.fps if source else DEFAULT_FPS)
+    isolate()
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        with _detector_process(stored.path, backend) as check, closing(video):
+            camera = LockstepCamera(check)
+            camera.wait_for_detector()
+            _play(camera, frames, stored.info.classes, video)
+    finally:
+        rclpy.shutdown()
+    if source:
+        source.require_all_read()
+    click.echo(f"Annotated video: {out}")

@@ -17,6 +17,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
 from uav_detection.errors import UavDetectionError
+from uav_detection.io.topics import NODE_NAME
 from uav_detection.ros.camera import Camera
 from uav_detection.ros.diagnostics import Diagnostics
 from uav_detection.ros.model_keeper import ModelKeeper
@@ -24,7 +25,6 @@ from uav_detection.ros.model_topics import ModelTopics
 from uav_detection.ros.parameters import Parameters
 from uav_detection.ros.pipeline import Pipeline
 from uav_detection.ros.process import log_through, run_process
-from uav_detection.ros.topics import NODE_NAME
 
 logger = logging.getLogger("uav_detection.ros.detector_node")  # as a script, `__name__` is another
 

@@ -16,6 +16,8 @@ from rcl_interfaces.msg import Parameter as ParameterMessage
 from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import Parameter
 
+from uav_detection.core.model_files import find_model
+from uav_detection.core.settings import EVALUATOR_SETTINGS
 from uav_detection.detector import Detector, split_names
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.evaluation import answers, tables
@@ -24,15 +26,13 @@ from uav_detection.evaluation.class_names import ClassChoice, ClassJoin, parse_r
 from uav_detection.evaluation.outputs import Outputs
 from uav_detection.evaluation.protocols import PROTOCOLS
 from uav_detection.evaluation.recordings import Recording
-from uav_detection.inference.model_files import find_model
-from uav_detection.media.bags.message_types import DETECTIONS
-from uav_detection.media.bags.reading import Bag
-from uav_detection.media.bags.writing import BagWriter
+from uav_detection.io.bags.message_types import DETECTIONS
+from uav_detection.io.bags.reading import Bag
+from uav_detection.io.bags.writing import BagWriter
+from uav_detection.io.topics import DETECTIONS_TOPIC, NODE_NAME
 from uav_detection.ros.model_keeper import DETECTOR_KEYS, Choice
 from uav_detection.ros.playback import Playback
 from uav_detection.ros.process import run_process
-from uav_detection.ros.settings import EVALUATOR_SETTINGS
-from uav_detection.ros.topics import DETECTIONS_TOPIC, NODE_NAME
 
 logger = logging.getLogger("uav_detection.ros.evaluator")
 

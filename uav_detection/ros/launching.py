@@ -11,9 +11,9 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from uav_detection.files import shipped_folder
-from uav_detection.ros.settings import SETTINGS
-from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME, TELEMETRY_TOPICS
+from uav_detection.core.files import shipped_folder
+from uav_detection.core.settings import SETTINGS
+from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME, TELEMETRY_TOPICS
 from uav_detection.ros.transport import large_frame_variables
 
 PRESET_TOPICS = {"onboard": IMAGE_TOPIC, "ground_station": f"{IMAGE_TOPIC}/compressed"}

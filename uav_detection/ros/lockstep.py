@@ -11,10 +11,10 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
+from uav_detection.core.frame import Pixels
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.images import Frame
+from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC
 from uav_detection.ros.messages import frame_to_message
-from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC
 
 _RESEND_SECONDS = 2.0
 _ATTEMPTS = 15
@@ -44,7 +44,7 @@ class LockstepCamera(Node):
         ):
             self._spin()
 
-    def detect(self, frame: Frame) -> Detection2DArray:
+    def detect(self, frame: Pixels) -> Detection2DArray:
         """The detector's answer. It listens best effort, so a lost frame is sent again."""
         header = Header(stamp=self.get_clock().now().to_msg(), frame_id="camera")
         image = frame_to_message(frame, header)

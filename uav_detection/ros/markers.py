@@ -8,9 +8,9 @@ import numpy as np
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from uav_detection.detections import Detections
-from uav_detection.media.drawing import class_colour
-from uav_detection.tracking.ground import Status, Targets
+from uav_detection.core.detections import Detections
+from uav_detection.geo.ground import Status, Targets
+from uav_detection.io.drawing import class_colour
 
 _SIGMAS, _THICKNESS, _TEXT_HEIGHT = 2, 0.1, 1.5  # the last two in metres
 _SECONDS_SHOWN = 5  # so that a stopped node leaves no targets on the map

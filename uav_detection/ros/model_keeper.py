@@ -9,12 +9,12 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
+from uav_detection.core.model_files import Model, find_model
+from uav_detection.core.settings import MODELS_OWN
 from uav_detection.detector import Detector, check_settings
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference.backends import check_backend, start_runtime
-from uav_detection.inference.model_files import Model, find_model
 from uav_detection.inference.runtime import Runtime
-from uav_detection.ros.settings import MODELS_OWN
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Header
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
+from uav_detection.io.topics import LABELS_TOPIC, VISION_INFO_TOPIC
 from uav_detection.ros.model_keeper import ModelKeeper
-from uav_detection.ros.topics import LABELS_TOPIC, VISION_INFO_TOPIC
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 

@@ -15,8 +15,8 @@ from rclpy.exceptions import InvalidParameterValueException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from uav_detection.core.settings import SETTINGS, Setting, check_setting
 from uav_detection.errors import UavDetectionError
-from uav_detection.ros.settings import SETTINGS, Setting, check_setting
 
 
 def _descriptor(setting: Setting) -> ParameterDescriptor:

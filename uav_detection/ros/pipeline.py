@@ -11,18 +11,18 @@ from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 from vision_msgs.msg import Detection2DArray
 
+from uav_detection.core.settings import locates
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.bags.message_types import header_of
-from uav_detection.media.detection_messages import serialise_detections
-from uav_detection.media.encodings import decode_image
+from uav_detection.io.bags.message_types import header_of
+from uav_detection.io.detection_messages import serialise_detections
+from uav_detection.io.encodings import decode_image
+from uav_detection.io.topics import COUNTS_TOPIC, DETECTIONS_TOPIC, TIMINGS_TOPIC
 from uav_detection.msg import FrameTimings, TrackCounts
 from uav_detection.ros.camera import Arrival
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.newest_worker import NewestWorker
 from uav_detection.ros.preview import Preview, View
-from uav_detection.ros.settings import locates
 from uav_detection.ros.tally import Tally
-from uav_detection.ros.topics import COUNTS_TOPIC, DETECTIONS_TOPIC, TIMINGS_TOPIC
 
 if TYPE_CHECKING:
     from uav_detection.ros.targets import TargetPublisher

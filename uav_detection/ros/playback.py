@@ -18,12 +18,12 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.bags.message_types import IMAGE
-from uav_detection.media.sources import Source
+from uav_detection.io.bags.message_types import IMAGE
+from uav_detection.io.recorded_telemetry import find_telemetry
+from uav_detection.io.sources import Source
+from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
 from uav_detection.ros.messages import IMAGE_TYPES, TELEMETRY_TYPES, frame_to_message
 from uav_detection.ros.process import log_through, run_process
-from uav_detection.ros.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
-from uav_detection.tracking.recorded_telemetry import find_telemetry
 
 logger = logging.getLogger("uav_detection.ros.playback")
 

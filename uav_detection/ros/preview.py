@@ -13,19 +13,19 @@ from rclpy.node import Node
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from uav_detection.detections import Detections
-from uav_detection.inference.resizing import fitted_size
-from uav_detection.media.drawing import draw_detections
-from uav_detection.media.images import Frame
+from uav_detection.core.detections import Detections
+from uav_detection.core.frame import Pixels
+from uav_detection.core.resizing import fitted_size
+from uav_detection.io.drawing import draw_detections
+from uav_detection.io.topics import PREVIEW_TOPIC
 from uav_detection.ros.messages import frame_to_message
 from uav_detection.ros.newest_worker import NewestWorker
-from uav_detection.ros.topics import PREVIEW_TOPIC
 
 _JPEG_QUALITY = 70
 
 
 class View(NamedTuple):
-    frame: Frame
+    frame: Pixels
     found: Detections
     header: Header
 
@@ -45,7 +45,7 @@ class Preview:
     def _publish(self, view: View) -> None:
         full_size = view.frame.shape[1::-1]
         size = fitted_size(full_size, (min(self._settings["preview_width"], max(full_size)),) * 2)
-        small = cast(Frame, cv2.resize(view.frame, size, interpolation=cv2.INTER_AREA))
+        small = cast(Pixels, cv2.resize(view.frame, size, interpolation=cv2.INTER_AREA))
         xyxy = view.found.xyxy * np.tile(np.divide(size, full_size), 2)
         picture = draw_detections(small, dataclasses.replace(view.found, xyxy=xyxy))
         if self._raw.get_subscription_count():

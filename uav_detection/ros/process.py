@@ -9,8 +9,8 @@ from collections.abc import Callable
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 
+from uav_detection.core.stopping import stop_on_signals
 from uav_detection.errors import UavDetectionError
-from uav_detection.stopping import stop_on_signals
 
 
 class RosLogHandler(logging.Handler):

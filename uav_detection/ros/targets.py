@@ -16,19 +16,19 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
-from uav_detection.detections import Detections
-from uav_detection.msg import Target, TargetArray
-from uav_detection.ros.markers import markers_of
-from uav_detection.ros.messages import TELEMETRY_TYPES
-from uav_detection.ros.topics import (
+from uav_detection.core.detections import Detections
+from uav_detection.geo.ground import Locator, Targets
+from uav_detection.geo.telemetry import LONGEST_GAP_SECONDS
+from uav_detection.io.topics import (
     IMAGE_TOPIC,
     MARKERS_TOPIC,
     TARGETS_TOPIC,
     TELEMETRY_TOPICS,
     camera_info_of,
 )
-from uav_detection.tracking.ground import Locator, Targets
-from uav_detection.tracking.telemetry import LONGEST_GAP_SECONDS
+from uav_detection.msg import Target, TargetArray
+from uav_detection.ros.markers import markers_of
+from uav_detection.ros.messages import TELEMETRY_TYPES
 
 _ANY_PUBLISHER = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 _SENT_ONCE = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

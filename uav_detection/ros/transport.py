@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from uav_detection.files import shipped_folder
+from uav_detection.core.files import shipped_folder
 
 ONE_MACHINE, NETWORK = "fastdds_one_machine.xml", "fastdds_network.xml"
 LARGE_FRAMES_ADVICE = (

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.boxes import Boxes, areas, centres, sizes
-from uav_detection.inference.resizing import fitted_size
-from uav_detection.media.images import Frame
+from uav_detection.core.boxes import Boxes, areas, centres, sizes
+from uav_detection.core.frame import Pixels
+from uav_detection.core.resizing import fitted_size
 
 Motion = NDArray[np.float64]
 STILL = np.eye(2, 3)
@@ -40,7 +40,7 @@ class PictureFlow:
     def __init__(self) -> None:
         self._previous: tuple[Any, Any] | None = None
 
-    def follow(self, frame: Frame) -> Motion | None:
+    def follow(self, frame: Pixels) -> Motion | None:
         """None if the frames share too little, as over water or at a cut."""
         size = frame.shape[1::-1]
         if min(size) < _LEAST_SIDE:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from uav_detection.boxes import pairwise_iou
-from uav_detection.detections import Detections
+from uav_detection.core.boxes import pairwise_iou
+from uav_detection.core.detections import Detections
+from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector, StageTimes
 from uav_detection.inference.suppression import survivors
-from uav_detection.media.images import Frame
 from uav_detection.tracking.camera_motion import STILL, BoxFlow, Motion, PictureFlow
 from uav_detection.tracking.tracks import Indices, Tracks
 
@@ -87,7 +87,7 @@ class Tracker:
         self._times, self._shape = (seconds, arrived), shape
         return step
 
-    def _camera_motion(self, found: Detections, frame: Frame | None, step: float) -> Motion:
+    def _camera_motion(self, found: Detections, frame: Pixels | None, step: float) -> Motion:
         motion = None if frame is None else self._flow.follow(frame)
         if motion is None:
             rows = self._tracks.rows
@@ -101,7 +101,7 @@ class Tracker:
         self,
         found: Detections,
         seconds: float,
-        frame: Frame | None = None,
+        frame: Pixels | None = None,
         conf: float = 0.0,
         arrived: float | None = None,
     ) -> Detections:
@@ -146,7 +146,7 @@ class Tracker:
         return result
 
     def follow(
-        self, detector: Detector, frame: Frame, seconds: float, arrived: float | None = None
+        self, detector: Detector, frame: Pixels, seconds: float, arrived: float | None = None
     ) -> tuple[Detections, StageTimes]:
         """Detect and track. The tracker's time counts as postprocessing."""
         found, stages = detector.timed(frame, detector.conf * _LOW_SHARE)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.boxes import Boxes, centres, sizes
-from uav_detection.detections import Detections
+from uav_detection.core.boxes import Boxes, centres, sizes
+from uav_detection.core.detections import Detections
 from uav_detection.tracking.camera_motion import Motion, moved
 
 Indices = NDArray[np.int64]

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
+from uav_detection.core.files import atomic_path
+from uav_detection.core.model_files import find_model
+from uav_detection.core.yaml_files import read_yaml
 from uav_detection.errors import UavDetectionError
-from uav_detection.files import atomic_path
-from uav_detection.inference.model_files import find_model
 from uav_detection.nets.config import Settings
 from uav_detection.nets.costs import count_costs
 from uav_detection.nets.weights import load_network
@@ -20,7 +21,6 @@ from uav_detection.training.processes import Processes
 from uav_detection.training.recipe import Recipe, checked, find_config, load_recipe
 from uav_detection.training.records import read_history
 from uav_detection.training.run import Run
-from uav_detection.yaml_files import read_yaml
 
 logger = logging.getLogger(__name__)
 

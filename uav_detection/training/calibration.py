@@ -10,11 +10,11 @@ import onnx
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from uav_detection.core.model_files import GRAPH, INPUT_NAME, Model
+from uav_detection.core.resizing import letterbox
 from uav_detection.datasets.labelled import LabelledImage
-from uav_detection.inference.model_files import GRAPH, INPUT_NAME, Model
 from uav_detection.inference.onnx_runtime import onnxruntime
-from uav_detection.inference.resizing import letterbox
-from uav_detection.media.images import read_image
+from uav_detection.io.images import read_image
 
 Values = NDArray[np.float32]
 

@@ -9,9 +9,8 @@ from pathlib import Path
 import onnx
 import torch
 
-from uav_detection.errors import UavDetectionError
-from uav_detection.files import atomic_path
-from uav_detection.inference.model_files import (
+from uav_detection.core.files import atomic_path
+from uav_detection.core.model_files import (
     FP16_GRAPH,
     GRAPH,
     INPUT_NAME,
@@ -22,6 +21,7 @@ from uav_detection.inference.model_files import (
     ModelInfo,
     with_model_suffix,
 )
+from uav_detection.errors import UavDetectionError
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import load_network
 

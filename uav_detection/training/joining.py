@@ -8,12 +8,8 @@ from pathlib import Path
 
 import torch
 
-from uav_detection.datasets.finding import read_with_held_out
-from uav_detection.detector import Detector
-from uav_detection.errors import UavDetectionError
-from uav_detection.evaluation.protocols import SCORE_FLOOR
-from uav_detection.files import check_outputs
-from uav_detection.inference.model_files import (
+from uav_detection.core.files import check_outputs
+from uav_detection.core.model_files import (
     FP16_GRAPH,
     GRAPH,
     METADATA_KEY,
@@ -22,6 +18,10 @@ from uav_detection.inference.model_files import (
     find_model,
     with_model_suffix,
 )
+from uav_detection.datasets.finding import read_with_held_out
+from uav_detection.detector import Detector
+from uav_detection.errors import UavDetectionError
+from uav_detection.evaluation.protocols import SCORE_FLOOR
 from uav_detection.inference.torch_runtime import TorchRuntime
 from uav_detection.nets.config import NetworkConfig
 from uav_detection.nets.network import Network

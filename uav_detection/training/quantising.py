@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 import onnx
 
-from uav_detection.datasets.finding import read_with_held_out
-from uav_detection.detector import Detector
-from uav_detection.errors import UavDetectionError
-from uav_detection.evaluation.protocols import SCORE_FLOOR
-from uav_detection.files import atomic_path
-from uav_detection.inference.model_files import (
+from uav_detection.core.files import atomic_path
+from uav_detection.core.model_files import (
     GRAPH,
     INT8_GRAPH,
     TENSORRT_INT8_GRAPH,
     Model,
     with_model_suffix,
 )
+from uav_detection.datasets.finding import read_with_held_out
+from uav_detection.detector import Detector
+from uav_detection.errors import UavDetectionError
+from uav_detection.evaluation.protocols import SCORE_FLOOR
 from uav_detection.training.calibration import Activations, calibrate, round_weights
 from uav_detection.training.validation import detect_all, score
 

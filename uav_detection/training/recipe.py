@@ -16,12 +16,12 @@ from pydantic import (
     model_validator,
 )
 
+from uav_detection.core.files import shipped_folder
+from uav_detection.core.model_files import Model
+from uav_detection.core.yaml_files import read_yaml
 from uav_detection.datasets.splits import HELD_OUT_SHARE
 from uav_detection.errors import UavDetectionError, suggest
-from uav_detection.files import shipped_folder
-from uav_detection.inference.model_files import Model
 from uav_detection.nets.config import Fraction, NetworkConfig, Settings
-from uav_detection.yaml_files import read_yaml
 
 Side = Annotated[int, Field(ge=64, le=8192, multiple_of=32)]
 SomeSettings = TypeVar("SomeSettings", bound=Settings)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
-from uav_detection.detections import Detections
-from uav_detection.media.drawing import draw_detections, tile_pictures
-from uav_detection.media.images import write_image
+from uav_detection.core.detections import Detections
+from uav_detection.io.drawing import draw_detections, tile_pictures
+from uav_detection.io.images import write_image
 from uav_detection.training.augmentation.batches import Batch
 from uav_detection.training.state import Progress
 from uav_detection.training.validation import Scores

@@ -18,12 +18,12 @@ import cv2
 import torch
 from tqdm import tqdm
 
+from uav_detection.core.files import atomic_path
+from uav_detection.core.model_files import ModelInfo, find_model, with_model_suffix
 from uav_detection.datasets.finding import read_for_training
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.protocols import SCORE_FLOOR
-from uav_detection.files import atomic_path
-from uav_detection.inference.model_files import ModelInfo, find_model, with_model_suffix
 from uav_detection.inference.torch_runtime import TorchRuntime
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import save_network

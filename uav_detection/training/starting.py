@@ -11,8 +11,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from uav_detection.core.model_files import WEIGHTS, Model, find_model
 from uav_detection.errors import UavDetectionError
-from uav_detection.inference.model_files import WEIGHTS, Model, find_model
 from uav_detection.nets.dense_cascade_head import SUBCELLS
 from uav_detection.nets.faster_ghostnet import PartialBlock
 from uav_detection.nets.layers import zeroed

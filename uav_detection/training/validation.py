@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from tqdm import tqdm
 
+from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import Dataset
-from uav_detection.detections import Detections
 from uav_detection.detector import Detector
 from uav_detection.evaluation.matching import Comparison
 from uav_detection.evaluation.mistakes import Mistakes
 from uav_detection.evaluation.precision import frame_weights, measure
-from uav_detection.media.images import read_image
+from uav_detection.io.images import read_image
 
 
 @dataclass(frozen=True)

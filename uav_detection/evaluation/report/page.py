@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, tostring
 
+from uav_detection.core.files import read_text, shipped_folder
 from uav_detection.evaluation import tables
 from uav_detection.evaluation.assessment import Assessment, Figures
 from uav_detection.evaluation.mistakes import SIDE_EDGES
@@ -12,7 +13,6 @@ from uav_detection.evaluation.precision import CURVE_RECALLS
 from uav_detection.evaluation.report.charts import Axis, Line, chart, round_ticks
 from uav_detection.evaluation.report.markup import element, table
 from uav_detection.evaluation.report.worst_frames import worst_frames
-from uav_detection.files import read_text, shipped_folder
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 

@@ -9,11 +9,11 @@ from xml.etree.ElementTree import Element
 import cv2
 import numpy as np
 
+from uav_detection.core.frame import Pixels
+from uav_detection.core.resizing import fitted_size
 from uav_detection.evaluation.assessment import Assessment
 from uav_detection.evaluation.mistakes import Mistakes
 from uav_detection.evaluation.report.markup import element
-from uav_detection.inference.resizing import fitted_size
-from uav_detection.media.images import Frame
 
 _FRAMES, _LONGEST_SIDE, _JPEG_QUALITY = 6, 1600, 75
 
@@ -33,7 +33,7 @@ def _boxes(mistakes: Mistakes, place: int) -> Iterator[Element]:
             yield element("rect", title, class_=kind, **{k: f"{v:.1f}" for k, v in box.items()})
 
 
-def _picture(pixels: Frame, boxes: list[Element]) -> Element:
+def _picture(pixels: Pixels, boxes: list[Element]) -> Element:
     height, width = pixels.shape[:2]
     size = fitted_size((width, height), (min(_LONGEST_SIDE, max(width, height)),) * 2)
     small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from uav_detection.datasets.labelled import Dataset
-from uav_detection.media.conditions import CONDITIONS
 from uav_detection.nets.targets import Targets
+from uav_detection.simulation.conditions import CONDITIONS
 from uav_detection.training.augmentation.canvas import Canvas
 from uav_detection.training.augmentation.cropmix import WholeFrames
 from uav_detection.training.augmentation.false_alarms import find_false_alarms

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_detection.core.frame import Pixels
+from uav_detection.core.resizing import PADDING
 from uav_detection.datasets.labelled import LabelledImage
-from uav_detection.inference.resizing import PADDING
-from uav_detection.media.images import Frame
 
 Array = NDArray[Any]
 Region = tuple[int, int, int, int]  # left, top, right, bottom
@@ -49,11 +49,11 @@ class Canvas:
         self,
         region: Region,
         image: LabelledImage,
-        pixels: Frame,
+        pixels: Pixels,
         scale: Array,
         corner: Array,
         mirrored: bool,
-    ) -> Frame:
+    ) -> Pixels:
         """Fill a region with the scaled image, from `corner` on. Returns the region's pixels."""
         left, top, right, bottom = region
         scale, shift = np.array(scale, float), -np.array(corner, float)

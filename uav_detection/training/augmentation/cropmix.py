@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from uav_detection.core.resizing import fitted_size
 from uav_detection.datasets.labelled import LabelledImage
-from uav_detection.inference.resizing import fitted_size
-from uav_detection.media.images import read_image
+from uav_detection.io.images import read_image
 from uav_detection.training.augmentation.canvas import Canvas, Region, size_of
 from uav_detection.training.recipe import Recipe
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from uav_detection.boxes import Boxes, areas, pairwise_intersection, pairwise_iou
+from uav_detection.core.boxes import Boxes, areas, pairwise_intersection, pairwise_iou
 from uav_detection.datasets.labelled import Dataset
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
-from uav_detection.media.images import read_image
+from uav_detection.io.images import read_image
 
 _LEAST_SCORE = 0.4
 _MOST_OVERLAP = 0.3  # with an object of the same class. Above it, a box is only a poor fit.

@@ -15,13 +15,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from tqdm import tqdm
 
+from uav_detection.core.files import atomic_path, cache_folder
+from uav_detection.core.resizing import fitted_size
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import LabelledImage
 from uav_detection.errors import UavDetectionError
-from uav_detection.files import atomic_path, cache_folder
-from uav_detection.inference.resizing import fitted_size
 from uav_detection.inference.tiling import plan_tiles
-from uav_detection.media.images import read_image
+from uav_detection.io.images import read_image
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

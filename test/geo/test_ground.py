@@ -1,0 +1,245 @@
+import json
+from types import SimpleNamespace as Fields
+
+import cv2
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from flights import errors, write_fly_over
+from recordings import write_bag
+from scipy.spatial.transform import Rotation
+
+from uav_detection.cli.main import main
+from uav_detection.core.detections import Detections
+from uav_detection.core.settings import GROUND_SETTINGS
+from uav_detection.errors import UavDetectionError
+from uav_detection.geo.ground import Locator, Status, offset_coordinates, parse_mount
+from uav_detection.io.bags.message_types import FrameHeader, build, build_header
+
+SIZE, CENTRE = (1280, 720), (640, 360)
+MATRIX = np.array([[1000, 0, 639.5], [0, 1000, 359.5], [0, 0, 1]])
+SECOND = 10**9
+
+
+def stamped(seconds, **fields):
+    return Fields(header=build_header(FrameHeader(round(seconds * SECOND), "odom")), **fields)
+
+
+def turn(*angles):
+    return build("geometry_msgs/Quaternion", *Rotation.from_euler("xyz", angles, True).as_quat())
+
+
+def pose(seconds, position=(0, 0, 100), angles=(0, 0, 0)):
+    place = build("geometry_msgs/Point", *position)
+    return stamped(seconds, pose=Fields(position=place, orientation=turn(*angles)))
+
+
+def calibration(seconds=0, **changes):
+    fields = {"width": 1280, "height": 720, "k": MATRIX.ravel(), "d": [], "distortion_model": ""}
+    fields |= {"roi": Fields(x_offset=0, y_offset=0, width=0, height=0)}
+    return stamped(seconds, **{**fields, "binning_x": 0, "binning_y": 0, **changes})
+
+
+def locate(pixels=CENTRE, at=10, size=SIZE, topic="/camera/image_raw", reports=(), **changes):
+    """By default from 100 m up, heading east. `poses` and `info` replace those reports."""
+    poses, info = changes.pop("poses", [pose(10)]), changes.pop("info", calibration())
+    settings = {name: each.default for name, each in GROUND_SETTINGS.items()}
+    locator = Locator({**settings, "mount": "0,45,0", **changes}, topic)
+    for role, message in [*(("pose", each) for each in poses), ("camera_info", info), *reports]:
+        if message:
+            locator.telemetry.add(role, message)
+    middles = np.reshape(pixels, (-1, 2))
+    found = Detections(np.c_[middles - 5, middles + 5], middles[:, 0], middles[:, 0], ())
+    return locator.locate(found, round(at * SECOND), size)
+
+
+def gimbal(*angles):
+    return [("gimbal", stamped(10, quaternion=turn(*angles)))]
+
+
+NORTH = [pose(10, angles=(0, 0, 90))]
+CROP = Fields(x_offset=640, y_offset=0, width=640, height=720)
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ({}, (100, 0, 0)),
+        ({"poses": NORTH}, (0, 100, 0)),
+        ({"ground_height": 40}, (60, 0, 40)),
+        ({"mount": "0,90,0", "pixels": (740, 160)}, (20, -10, 0)),  # right and up in the picture
+        ({"mount": [0, 45, -90]}, (0, -100, 0)),
+        ({"mount": "180,90,0", "pixels": (740, 160)}, (-20, 10, 0)),
+        ({"mount": "0,45,0,2,0,-1", "poses": NORTH}, (0, 101, 0)),
+        (
+            {"mount": "0,90,0", "poses": [pose(10, angles=(45, 0, 0))]},
+            (0, 100, 0),
+        ),  # right wing down
+        (
+            {"mount": "", "gimbal": "body", "poses": NORTH, "reports": gimbal(0, 45, 90)},
+            (-100, 0, 0),
+        ),
+        (
+            {"mount": "", "gimbal": "map", "poses": NORTH, "reports": gimbal(0, 45, 180)},
+            (-100, 0, 0),
+        ),
+        (
+            {"poses": [pose(10.3, (8, 0, 100), (0, 0, 30)), pose(9.9, (0, 0, 100), (0, 0, -10))]},
+            (102, 0, 0),
+        ),
+        ({"poses": [pose(9.9, angles=(0, 0, 170)), pose(10.1, angles=(0, 0, -170))]}, (-100, 0, 0)),
+        ({"mount": "0,90,0", "pixels": (370, 80), "size": (640, 360)}, (20, -10, 0)),
+        (
+            {
+                "mount": "0,90,0",
+                "pixels": (50, 80),
+                "size": (320, 360),
+                "info": calibration(roi=CROP, binning_x=2, binning_y=2),
+            },
+            (20, -10, 0),
+        ),
+        (
+            {
+                "mount": "0,90,0",
+                "pixels": (740, 160),
+                "reports": [
+                    ("camera_info", calibration(9, k=(MATRIX * (2, 2, 1)).ravel())),
+                    ("camera_info", calibration(11)),
+                ],
+            },
+            (10, -5, 0),
+        ),
+        (
+            {
+                "mount": "0,90,0",
+                "pixels": (740, 160),
+                "topic": "/c/image_rect",
+                "info": calibration(
+                    d=[-0.3, 0, 0, 0, 0], r=np.eye(3), p=MATRIX * (2, 2, 1) @ np.eye(3, 4)
+                ),
+            },
+            (10, -5, 0),
+        ),
+    ],
+)
+def test_worked_cases(case, expected):
+    targets = locate(**case)
+    assert targets.statuses == [Status.LOCATED]
+    np.testing.assert_allclose(targets.positions[0], expected, atol=1e-6)
+
+
+NO_TURN = pose(10)
+NO_TURN.pose.orientation.w = 0
+
+
+@pytest.mark.parametrize(
+    ("case", "status"),
+    [
+        ({"mount": "0,-10,0"}, Status.ABOVE_HORIZON),
+        ({"mount": "0,2,0"}, Status.ABOVE_HORIZON),
+        ({"ground_height": 120}, Status.BELOW_GROUND),
+        ({"poses": []}, Status.STALE_POSE),
+        ({"poses": [pose(9.9), pose(9.95)]}, Status.STALE_POSE),
+        ({"poses": [pose(10.05)]}, Status.STALE_POSE),
+        ({"poses": [pose(9.7), pose(10.3)]}, Status.STALE_POSE),
+        ({"poses": [pose(10), pose(1)]}, Status.STALE_POSE),
+        ({"poses": [pose(0)], "at": 0}, Status.STALE_POSE),
+        ({"poses": [NO_TURN, pose(10, (np.nan, 0, 9))]}, Status.STALE_POSE),
+        ({"gimbal": "body"}, Status.STALE_GIMBAL),
+        ({"info": None}, Status.UNCALIBRATED),
+        ({"info": calibration(k=np.zeros(9))}, Status.UNCALIBRATED),
+        ({"size": (640, 480)}, Status.UNCALIBRATED),
+        ({"info": calibration(d=[0.1], distortion_model="fov")}, Status.UNCALIBRATED),
+        (
+            {
+                "pixels": (0, 720),
+                "info": calibration(d=[-0.9, 0, 0, 0, 0], distortion_model="plumb_bob"),
+            },
+            Status.UNCALIBRATED,
+        ),
+    ],
+)
+def test_no_position_is_explicit(case, status):
+    targets = locate(**case)
+    assert targets.statuses == [status]
+    assert all(np.isnan(each).all() for each in (targets.positions, targets.coordinates))
+
+
+@pytest.mark.parametrize(
+    ("model", "coefficients"),
+    [
+        ("plumb_bob", [-0.28, 0.09, 0.001, -0.002, -0.01]),
+        ("rational_polynomial", [0.4, -0.1, 0.001, 0, 0, 0.7, 0, 0]),
+        ("equidistant", [-0.02, 0.01, 0, 0]),
+    ],
+)
+def test_points_projected_through_a_distorting_lens_are_found_again(model, coefficients):
+    random, info = np.random.default_rng(0), calibration(d=coefficients, distortion_model=model)
+    for _ in range(10):
+        angles, place = random.uniform((-10, 50, -180), (10, 85, 180)), random.uniform(30, 150, 3)
+        ahead, left, up = Rotation.from_euler("xyz", angles, True).as_matrix().T
+        ground = (
+            place
+            - place[2] * ahead / ahead[2]
+            + random.uniform(-0.25, 0.25, (20, 3)) * (place[2], place[2], 0)
+        )
+        seen = (ground - place) @ np.array([-left, -up, ahead]).T
+        project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
+        pixels = project(seen[None], np.zeros(3), np.zeros(3), MATRIX, np.array(coefficients))[0]
+        targets = locate(pixels + 0.5, mount="0,0,0", info=info, poses=[pose(10, place, angles)])
+        np.testing.assert_allclose(targets.positions, ground, atol=0.01)
+    assert locate(np.empty((0, 2)), info=info).positions.shape == (0, 3)
+
+
+def test_the_covariance_is_that_of_noisy_flights():
+    random, places = np.random.default_rng(0), []
+    for _ in range(600):
+        noisy = pose(10, random.normal((0, 0, 100), 1), random.normal(0, 1, 3))
+        places.append(locate((900, 400), poses=[noisy], ground_height=random.normal()).positions[0])
+    np.testing.assert_allclose(
+        locate((900, 400)).covariances[0], np.cov(np.transpose(places)), rtol=0.2, atol=0.3
+    )
+
+
+def fix(seconds, status=0):
+    return [
+        ("fix", stamped(seconds, status=Fields(status=status), latitude=45.0, longitude=179.9995))
+    ]
+
+
+def test_coordinates_start_from_where_the_vehicle_was_at_its_fix():
+    poses = [pose(9, (0, -111.132, 100)), pose(10, (-21.153, 0, 100))]
+    # At 45 degrees, a thousandth of a degree is 111.132 m to the north and 78.847 m to the east.
+    np.testing.assert_allclose(
+        locate(poses=poses, reports=fix(9)).coordinates[0], (45.001, -179.9995), atol=1e-7, rtol=0
+    )
+    for reports in ([], fix(9, status=-1), fix(2)):
+        targets = locate(poses=[pose(2), *poses], reports=reports)
+        assert targets.statuses == [Status.LOCATED] and np.isnan(targets.coordinates).all()
+
+
+@pytest.mark.parametrize("mount", ["down", "0,90", "0,nan,0", "0;90;0", ["a", "b", "c"]])
+def test_a_bad_mount_is_refused(mount):
+    with pytest.raises(UavDetectionError, match="roll,pitch,yaw"):
+        parse_mount(mount)
+
+
+def test_predict_writes_a_fly_overs_targets_as_geojson(tmp_path, scene):
+    bag = write_fly_over(tmp_path, scene, "--frames", 4)
+    command = ["predict", str(bag), "--format", "geojson", "--classes", "car", "--track"]
+    assert "needs --mount or --gimbal" in CliRunner().invoke(main, command).output
+    assert "--gimbal-topic" in CliRunner().invoke(main, [*command, "--gimbal", "body"]).output
+    CliRunner().invoke(main, [*command, "--mount", "0,90,0", "--out", str(tmp_path / "out")])
+    features = json.loads((tmp_path / "out").read_text())["features"]
+    features = [each for each in features if each["properties"]["sightings"] == 4]
+    places = np.array([each["properties"]["map_xyz"] for each in features])
+    assert len({each["id"] for each in features}) == len(features) >= 8
+    assert np.median(errors(bag, places)) < 0.3
+    expected = offset_coordinates((47, 8), places[:, :2])[:, ::-1]
+    coordinates = [each["geometry"]["coordinates"] for each in features]
+    np.testing.assert_allclose(coordinates, expected, atol=1e-7, rtol=0)
+    command[1] = str(write_bag(tmp_path / "images", {"/a": [scene.frame]}))
+    assert (
+        "--pose-topic. Its topics: /a"
+        in CliRunner().invoke(main, [*command, "--mount", "0,90,0"]).output
+    )

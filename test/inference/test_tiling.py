@@ -1,0 +1,102 @@
+import logging
+
+import cv2
+import numpy as np
+import pytest
+
+from uav_detection.core.boxes import pairwise_iou
+from uav_detection.core.model_files import ModelInfo
+from uav_detection.detector import Detector
+from uav_detection.inference.agreement import compare
+from uav_detection.inference.runtime import Runtime
+from uav_detection.inference.tiling import plan_tiles
+
+INPUT = (1280, 736)
+
+
+@pytest.mark.parametrize(
+    ("size", "tiles", "grid"),
+    [
+        ((1920, 1080), 0, (1, 1)),
+        ((1080, 1920), 0, (1, 1)),
+        ((1920, 1200), 0, (1, 1)),
+        ((2720, 1530), 0, (2, 2)),
+        ((3840, 2160), 0, (3, 3)),
+        ((5472, 3648), 0, (4, 5)),
+        ((4000, 200), 0, (3, 1)),
+        ((3840, 2160), 1, (1, 1)),
+        ((3840, 2160), 5, (2, 2)),
+        ((1920, 1080), 4, (2, 2)),
+        ((640, 480), 9, (1, 1)),
+    ],
+)
+def test_the_grid(size, tiles, grid):
+    assert plan_tiles(size, INPUT, tiles).grid == grid
+
+
+def test_tiles_cover_any_frame_overlap_and_keep_to_their_number():
+    random = np.random.default_rng(0)
+    for _ in range(500):
+        size, most = tuple(random.integers(1, 9000, 2).tolist()), int(random.integers(0, 30))
+        tiling = plan_tiles(size, INPUT, most)
+        assert len(tiling.tiles) <= (most or 200)
+        if len(tiling.tiles):
+            assert tiling.scale <= 1 and (most or tiling.scale >= 0.85)
+            for axis in (0, 1):
+                starts, ends = np.unique(tiling.tiles[:, axis::2], axis=0).T
+                assert (starts[0], ends[-1]) == (0, size[axis])
+                assert (ends[:-1] - starts[1:] >= tiling.overlap - 2).all()
+
+
+class WhiteBoxes(Runtime):
+    """Sees each white rectangle, or part of one, of at least 5 pixels: an ideal network."""
+
+    description = "connected components"
+
+    def run(self):
+        white = (self.canvas[..., 0] > 200).astype(np.uint8)
+        xywh = cv2.connectedComponentsWithStats(white)[2][1:, :4].astype(np.float32)
+        xywh = xywh[(xywh[:, 2:] >= 5).all(axis=1)]
+        return np.c_[xywh[:, :2], xywh[:, :2] + xywh[:, 2:]], np.ones((len(xywh), 1), np.float32)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_each_object_comes_once_and_whole_wherever_the_seams_fall(seed):
+    random = np.random.default_rng(seed)
+    width, height = random.integers((2100, 1300), (4200, 2400))
+    frame, truth = np.zeros((height, width, 3), np.uint8), []
+    for side in sorted(np.exp(random.uniform(np.log(12), np.log(700), 600)), reverse=True):
+        size = np.maximum(12, side * random.uniform(0.5, 1, 2)).astype(int)
+        left, top = random.integers(0, (width, height) - size)
+        right, bottom = (left, top) + size
+        clear = not frame[max(0, top - 12) : bottom + 12, max(0, left - 12) : right + 12].any()
+        if clear and (side < 150 or len(truth) < 8):
+            frame[top:bottom, left:right] = 255
+            truth.append((left, top, right, bottom))
+    found = Detector(WhiteBoxes(ModelInfo(("box",), *INPUT, 0.5, {}, "", 1)))(frame)
+    assert len(found) == len(truth) > 100
+    assert pairwise_iou(np.float32(truth), found.xyxy).max(axis=1).min() > 0.7
+
+
+def test_lanes_find_what_one_runtime_finds(detector, scene, monkeypatch):
+    mosaic = np.tile(scene.frame, (2, 3, 1))[:, 100:]
+    together = detector(mosaic)
+    monkeypatch.setattr(detector.runtime, "lanes", lambda: [detector.runtime])
+    assert compare(together, detector(mosaic), detector.conf + 0.05).holds
+
+
+def test_the_real_model_keeps_its_objects_in_a_mosaic_and_says_what_that_costs(
+    detector, scene, caplog
+):
+    alone, mosaic = detector(scene.frame), np.tile(scene.frame, (2, 2, 1))
+    tiled = Detector(detector.runtime)
+    with caplog.at_level(logging.INFO):
+        found, _ = tiled(mosaic), tiled(mosaic)
+    assert caplog.text.count("2x2 tiles") == 1 and "5 passes" in caplog.text
+    shifted = scene.cars_xyxy + np.tile(scene.frame.shape[1::-1], 2)
+    seen = [
+        (pairwise_iou(cars, each.xyxy).max(axis=1) > 0.5).sum()
+        for cars, each in ((scene.cars_xyxy, alone), (shifted, found))
+    ]
+    assert seen[1] >= seen[0] - 3 >= 10
+    assert len(found) == pytest.approx(4 * len(alone), rel=0.2)

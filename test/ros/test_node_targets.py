@@ -1,0 +1,104 @@
+"""Tiles, tracks and ground positions through the real node."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from flights import errors, write_fly_over
+from rig import OK, WARN, assert_same_objects, header, node_command, running
+
+# isort: split
+from geometry_msgs.msg import PoseStamped
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import CameraInfo
+from visualization_msgs.msg import Marker, MarkerArray
+
+from uav_detection.detector import Detector
+from uav_detection.geo.ground import Status
+from uav_detection.io.topics import TELEMETRY_TOPICS
+from uav_detection.msg import Target, TargetArray, TrackCounts
+from uav_detection.ros.messages import frame_to_message
+
+pytestmark = pytest.mark.usefixtures("ros")
+
+
+def test_the_messages_statuses_are_the_locators():
+    assert all(getattr(Target, status.name) == status for status in Status)
+
+
+def test_a_played_fly_over_gives_ids_counts_positions_and_markers(tmp_path, scene):
+    bag = write_fly_over(tmp_path, scene, "--frames", 10, "--fps", 4)
+    remaps = [
+        word
+        for role, name in TELEMETRY_TOPICS.items()
+        for word in ("-r", f"{name}:=playback/{role}")
+    ]
+    with running([*node_command("track:=true", "mount:=0,90,0", "classes:=car"), *remaps]) as rig:
+        arrays, counts = rig.listen(TargetArray, "targets"), rig.listen(TrackCounts, "track_counts")
+        markers = rig.listen(MarkerArray, "targets/markers")
+        # The player waits for the node alone, and would start before this listener is discovered.
+        topics = ("detections", "targets", "track_counts", "targets/markers")
+        rig.wait(lambda: all(map(rig.node.count_publishers, topics)))
+        rig.status("ground")
+        player = subprocess.Popen(node_command(f"recording:={bag}", executable="playback"))
+        rig.wait(lambda: player.poll() is not None)
+    assert len(arrays) == len(rig.answers) >= 6
+    for array, answer in zip(arrays, rig.answers, strict=True):
+        assert (array.header.stamp, array.header.frame_id) == (answer.header.stamp, "map")
+        ids = [target.id for target in array.targets]
+        assert ids == [each.id for each in answer.detections] and len(set(ids) - {""}) == len(ids)
+    targets = [target for array in arrays for target in array.targets]
+    assert {target.status for target in targets} == {Target.LOCATED}
+    assert (
+        np.percentile(
+            errors(bag, [(t.position.x, t.position.y, t.position.z) for t in targets]), 75
+        )
+        < 0.5
+    )
+    assert all(abs(target.latitude - 47) < 0.001 and target.covariance[0] > 1 for target in targets)
+    assert counts[-1].classes == ["car"] and 8 <= counts[-1].counts[0] <= len(scene.cars_xyxy) + 3
+    assert markers[-1].markers[0].action == Marker.DELETEALL
+    assert markers[-1].markers[2].text == f"car {arrays[-1].targets[0].id}"
+
+
+def test_targets_wait_for_a_late_pose_and_say_why_they_have_no_position(scene, detector):
+    height, width, _ = scene.frame.shape
+    with running(
+        [*node_command("mount:=[0,45,0]"), "-r", "camera/image_raw:=/nadir/image_raw"]
+    ) as rig:
+        once = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        calibration = rig.node.create_publisher(CameraInfo, "/nadir/camera_info", once)
+        calibration.publish(CameraInfo())  # before the node is up
+        rig.wait(lambda: calibration.get_subscription_count() == 2)
+        arrays = rig.listen(TargetArray, "targets")
+        rig.advertise(topic="/nadir/image_raw")
+        poses = rig.node.create_publisher(PoseStamped, "mavros/local_position/pose", 10)
+
+        def targets_at(seconds, then=lambda: None):
+            answer = rig.ask(frame_to_message(scene.frame, header(seconds)))
+            then()
+            rig.wait(lambda: arrays and arrays[-1].header.stamp == answer.header.stamp)
+            return answer, arrays[-1].targets
+
+        def send_pose():
+            message = PoseStamped(header=header(30, "map"))
+            message.pose.position.z = 100.0
+            poses.publish(message)
+
+        answer, targets = targets_at(10)
+        assert {target.status for target in targets} == {Target.UNCALIBRATED}
+        assert np.isnan([targets[0].position.x, targets[0].latitude]).all()
+        assert "/nadir/camera_info" in rig.status("ground", WARN, "not calibrated")[0]
+        centre = answer.detections[0].bbox.center.position
+        matrix = [1000.0, 0.0, centre.x - 0.5, 0.0, 1000.0, centre.y - 0.5, 0.0, 0.0, 1.0]
+        calibration.publish(CameraInfo(width=width, height=height, k=matrix))
+        rig.pause(0.2)
+        assert {target.status for target in targets_at(20)[1]} == {Target.STALE_POSE}
+        position = targets_at(30, send_pose)[1][0].position
+        assert (position.x, position.y, position.z) == pytest.approx((100, 0, 0), abs=0.01)
+        rig.status("ground", OK)
+
+        mosaic = np.tile(scene.frame, (2, 2, 1))
+        assert_same_objects(rig.ask(mosaic), detector(mosaic))
+        assert "2x2 tiles" in rig.log and rig.set(tiles=1).successful
+        assert_same_objects(rig.ask(mosaic), Detector(detector.runtime, tiles=1)(mosaic), 1)

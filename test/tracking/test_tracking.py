@@ -1,0 +1,129 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from uav_detection.cli.main import main
+from uav_detection.core.boxes import centres
+from uav_detection.core.detections import Detections
+from uav_detection.datasets.labelled import LabelledImage
+from uav_detection.io.images import write_image
+from uav_detection.simulation.fly_over import FlyOver
+from uav_detection.tracking.tracker import Tracker
+
+CLASSES = ("car", "van")
+
+
+def boxes(middles, side=20, scores=0.9, class_ids=0):
+    middles = np.float32(middles).reshape(-1, 2)
+    each = np.ones(len(middles), int)
+    xyxy = np.float32(np.c_[middles - side / 2, middles + side / 2])
+    return Detections(xyxy, np.float32(each * scores), each * class_ids, CLASSES)
+
+
+def ids(tracker, found, seconds, **settings):
+    return tracker.update(found, seconds, **settings).track_ids.tolist()
+
+
+def test_a_tiny_box_that_never_overlaps_itself_keeps_its_id_over_uneven_steps():
+    tracker = Tracker()
+    for seconds in (0, 0.1, 0.2, 0.3, 0.7, 0.8, 1.5, 1.6):
+        assert ids(tracker, boxes([100 + 50 * seconds, 50], side=4), seconds) == [1]
+
+
+def test_objects_that_cross_keep_their_own_ids():
+    tracker = Tracker()
+    for step in range(21):
+        assert ids(tracker, boxes([[7 * step, 50], [143 - 7 * step, 58]]), step / 10) == [1, 2]
+
+
+@pytest.mark.parametrize(("low_score", "last_id"), [(0.35, 1), (None, 2)])
+def test_low_scores_carry_a_track_on_but_start_none_and_are_not_published(low_score, last_id):
+    tracker = Tracker()
+    for step in range(3):
+        assert ids(tracker, boxes([50, 50]), step / 10, conf=0.6) == [1]
+    for step in range(3, 50):
+        weak = boxes([[50, 50], [300, 50]], scores=low_score) if low_score else boxes([])
+        assert ids(tracker, weak, step / 10, conf=0.6) == []
+    assert ids(tracker, boxes([50, 50]), 5, conf=0.6) == [last_id]
+    assert tracker.counts == {"car": 1}
+
+
+def test_a_track_votes_on_its_class_and_an_object_under_two_classes_comes_once():
+    tracker = Tracker()
+    for step, class_ids in enumerate(([0, 1], [0, 1], [1, 0], [0, 1])):
+        found = tracker.update(boxes([[50, 50]] * 2, 20, [0.9, 0.8], class_ids), step / 10)
+        assert (found.class_names, found.track_ids.tolist()) == (["car"], [1])
+
+
+def test_a_loop_starts_the_counts_again_and_reuses_no_id():
+    tracker = Tracker()
+    for expected in (1, 2):
+        for step in range(4):
+            assert ids(tracker, boxes([50, 50]), step / 10) == [expected]
+        assert tracker.counts == {"car": 1}
+    assert ids(tracker, boxes([50, 50]), 60) == [3]
+    assert tracker.counts == {"car": 1}
+
+
+def test_stamps_of_zero_go_by_the_times_of_arrival():
+    tracker = Tracker()
+    for arrived in (0, 0.1, 0.2, 0.3, 1.3):
+        assert ids(tracker, boxes([100 * arrived, 50]), 0, arrived=arrived) == [1]
+
+
+def test_frames_of_any_size_or_none_and_no_objects_are_no_fault():
+    tracker = Tracker()
+    assert not len(tracker.update(Detections.none(), 0)) and tracker.counts == {}
+    for step, shape in enumerate([(1, 1), (1, 1), (2, 900), (2, 900), (90, 70), (90, 70)]):
+        frame = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+        assert ids(tracker, boxes([1, 1], side=1), step, frame=frame) == [1 + step // 2]
+
+
+@pytest.mark.parametrize("with_pictures", [True, False])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_crowd_of_tiny_objects_keeps_its_ids_under_a_fast_camera(scene, seed, with_pictures):
+    random = np.random.default_rng(seed)
+    corners = random.uniform(0, scene.frame.shape[1::-1], (150, 2))
+    rows = np.c_[corners, corners + random.uniform(6, 16, corners.shape), np.zeros(150)]
+    flight = FlyOver(scene.frame, LabelledImage.from_rows(None, "", rows))
+    tracker, earlier, kept = Tracker(), {}, []
+    for number, view in enumerate(flight.views(24)):
+        if number % 5 == 3:  # dropped
+            continue
+        xyxy = np.float32(view.truth.xyxy + random.normal(0, 0.5, view.truth.xyxy.shape))
+        found = Detections(xyxy, np.float32(1 / view.ids), view.truth.class_ids, CLASSES)
+        tracked = tracker.update(found, number / 10, view.pixels if with_pictures else None)
+        now = dict(zip(tracked.scores.tolist(), tracked.track_ids.tolist(), strict=True))
+        assert len(set(now.values())) == len(now)
+        kept += [earlier[key] == now[key] for key in now if key in earlier]
+        earlier = now
+    assert len(kept) > 1000 and np.mean(kept) > 0.98
+
+
+def test_a_fly_overs_truth_lies_on_its_pixels_and_it_moves_as_asked():
+    still = np.zeros((600, 800, 3), np.uint8)
+    still[290:300, 420:440] = 255
+    flight = FlyOver(still, LabelledImage.from_rows(None, "", [420, 290, 440, 300, 0]))
+    views = list(flight.views(45))
+    for view in views:
+        left, top = (view.truth.xyxy[0, :2] - 8).astype(int)
+        weights = view.pixels[top : top + 30, left : left + 38, 0].astype(float)
+        middle = (np.indices(weights.shape) * weights).sum(axis=(1, 2))[::-1] / weights.sum()
+        np.testing.assert_allclose(
+            middle + (left, top) + 0.5, centres(view.truth.xyxy)[0], atol=0.1
+        )
+    metres = np.hypot(*np.diff([view.position[:2] for view in views], axis=0).T)
+    np.testing.assert_allclose(metres * flight.focal_length / 100, 25)
+    np.testing.assert_allclose(np.abs(np.degrees(np.diff([view.yaw for view in views]))), 2)
+
+
+def test_predict_writes_ids_and_counts(tmp_path, scene, caplog):
+    for number in range(3):
+        write_image(tmp_path / f"{number}.png", np.roll(scene.frame, 30 * number, axis=1))
+    result = CliRunner().invoke(main, ["predict", str(tmp_path), "--track"])
+    lines = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
+    first, _, last = ({each["id"] for each in line["detections"]} for line in lines)
+    assert len(first & last) >= 0.75 * len(first) >= 10
+    assert "Different objects: " in caplog.text + result.output

@@ -1,0 +1,45 @@
+"""The ROS message types that bags hold, with no ROS installed."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+from uav_detection.core.files import shipped_folder
+
+IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+DETECTIONS, LABEL_INFO = "vision_msgs/msg/Detection2DArray", "vision_msgs/msg/LabelInfo"
+
+
+class FrameHeader(NamedTuple):
+    stamp: int  # nanoseconds
+    frame_id: str
+
+
+def header_of(message: Any) -> FrameHeader:
+    """From a message as rclpy or a bag gives it."""
+    header = message.header
+    return FrameHeader(header.stamp.sec * 10**9 + header.stamp.nanosec, header.frame_id)
+
+
+@functools.cache
+def type_store() -> Any:
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore  # slow to import
+
+    # These types are the same in every ROS 2 release, and older bags do not define them.
+    store = get_typestore(Stores.ROS2_HUMBLE)
+    definitions: dict[str, Any] = {}
+    for path in (shipped_folder("config") / "vision_msgs" / "msg").glob("*.msg"):
+        definitions |= get_types_from_msg(path.read_text(), f"vision_msgs/msg/{path.stem}")
+    store.register(definitions)
+    return store
+
+
+def build(kind: str, *values: Any) -> Any:
+    """A message such as `geometry_msgs/Point`, for a bag."""
+    return type_store().types[kind.replace("/", "/msg/")](*values)
+
+
+def build_header(header: FrameHeader) -> Any:
+    stamp = build("builtin_interfaces/Time", *divmod(header.stamp, 10**9))
+    return build("std_msgs/Header", stamp, header.frame_id)
