@@ -1,5 +1,6 @@
 """Runs, from the command line to their files."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -255,6 +256,36 @@ def test_a_killed_run_resumes_and_no_second_run_shares_its_folder(shapes, tmp_pa
     assert read_history(run)[-1]["steps"] == reached + 2
 
 
+def processes_in_session(session):
+    rows = subprocess.run(["ps", "-o", "stat=", "-s", str(session)], capture_output=True, text=True)
+    return [state for state in rows.stdout.split() if not state.startswith("Z")]
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "status"),
+    [(os.killpg, signal.SIGINT, 0), (os.kill, signal.SIGKILL, -signal.SIGKILL)],
+    ids=["Ctrl-C", "killed"],
+)
+def test_workers_end_with_their_run_and_not_before(shapes, tmp_path, send, number, status):
+    run, recipe = tmp_path / "run", recipe_file(tmp_path, validate_minutes=0.005, workers=1)
+    arguments = ["uav-detect", "train", shapes, "--out", run, "--recipe", recipe]
+    process = subprocess.Popen(arguments, start_new_session=True)
+    try:
+        while not (run / "history.jsonl").exists():
+            assert process.poll() is None
+            time.sleep(0.1)
+        assert len(processes_in_session(process.pid)) > 1
+        send(process.pid, number)
+        assert process.wait(60) == status
+        deadline = time.monotonic() + 30
+        while processes_in_session(process.pid):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
 def test_a_run_is_never_overwritten_or_continued_on_other_data(shapes, tmp_path):
     data = shutil.copytree(shapes, tmp_path / "data")
     arguments = ("train", data, "--out", tmp_path / "run", "--recipe", recipe_file(tmp_path))
@@ -277,7 +308,7 @@ def test_a_damaged_image_is_reported_before_training_starts(shapes, tmp_path, au
 
 
 def test_two_processes_train_one_model_through_torchrun(shapes, tmp_path):
-    recipe = recipe_file(tmp_path, epochs=50)
+    recipe = recipe_file(tmp_path, epochs=50, workers=1)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
     arguments = ["uav-detect", "train", shapes, "--out", tmp_path / "run", "--recipe", recipe]
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import logging
 import math
 import os
@@ -14,7 +13,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import cv2
 import torch
 from tqdm import tqdm
 
@@ -37,15 +35,12 @@ from uav_detection.training.records import Records
 from uav_detection.training.starting import initialise
 from uav_detection.training.state import TrainingState, read_run_description
 from uav_detection.training.validation import detect_all, score
+from uav_detection.training.workers import stream_batches
 
 logger = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 60
 _SAVING_SHARE = 0.05  # of the time, at most. A checkpoint of the paper's size takes seconds.
-
-
-def _use_one_thread(_worker: int) -> None:
-    cv2.setNumThreads(0)  # there is already a worker for each core
 
 
 class Run:
@@ -118,17 +113,7 @@ class Run:
         if workers is None:  # on a CPU, the cores are better spent on the network
             cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
             workers = min(16, max(1, cores - 1)) if on_gpu else 0
-        steps = itertools.count(self.state.progress.steps)
-        return iter(
-            torch.utils.data.DataLoader(
-                self.batches,
-                None,
-                sampler=steps,
-                num_workers=workers,
-                pin_memory=on_gpu,
-                worker_init_fn=_use_one_thread,
-            )
-        )
+        return stream_batches(self.batches, self.state.progress.steps, workers, on_gpu)
 
     def _save(self) -> None:
         started = time.perf_counter()
