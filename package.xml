@@ -27,9 +27,9 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
-  <!-- openvino, rosbags and safetensors have no rosdep keys, Humble's protobuf is too old, and
-       the key for onnxruntime can
-       replace the system's NumPy. docs/install.md installs those five with pip. -->
+  <!-- docs/install.md installs these with pip: openvino, rosbags and safetensors; av, protobuf and
+       pydantic, whose system packages are too old; and onnxruntime, whose rosdep key can replace
+       the system's NumPy. -->
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>

@@ -133,6 +133,8 @@ def build_workspace() -> None:
 
 
 def main(extras: list[str]) -> None:
+    if sys.version_info < (3, 10):  # noqa: UP036
+        sys.exit(f"{sys.executable} is older than Python 3.10, which uav_detection needs.")
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,18 +14,27 @@ from uav_detection.cli.main import main
 from uav_detection.core.model_files import FP16_GRAPH, find_model
 from uav_detection.detector import Detector
 from uav_detection.errors import BackendAbsentError, UavDetectionError
+from uav_detection.inference import backends
 from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
-from uav_detection.inference.backends import backends_for
-from uav_detection.inference.onnx_runtime import OnnxRuntime, onnxruntime
+from uav_detection.inference.backends import backends_for, start_reference
 from uav_detection.inference.openvino_runtime import OpenVinoRuntime
 from uav_detection.io.images import list_images, read_image
 
 CONF = find_model("fasterdet").info.conf
 
 
+def exact_detector(model):
+    return Detector(start_reference(model), conf=model.info.conf - SCORE_TOLERANCE)
+
+
+@pytest.fixture
+def onnxruntime():
+    return require("uav_detection.inference.onnx_runtime").onnxruntime
+
+
 @pytest.fixture(scope="module")
 def reference():
-    return Detector(backend="onnxruntime", conf=CONF - SCORE_TOLERANCE)
+    return exact_detector(find_model("fasterdet"))
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +44,9 @@ def real_frames(real_data):
 
 @pytest.fixture(scope="module", params=["fasterdet", "cascade"])
 def expected(request, real_frames):
-    """A model, and what ONNX Runtime finds with it."""
+    """A model, and what the reference finds with it."""
     model = find_model(request.param)
-    detector = Detector(model.path, backend="onnxruntime", conf=model.info.conf - SCORE_TOLERANCE)
+    detector = exact_detector(model)
     return model, [detector(frame) for frame in real_frames]
 
 
@@ -69,9 +79,9 @@ def test_a_bf16_trunk_keeps_boxes_exact_enough(reference, scene):
     assert compare(reference(scene.frame), found, CONF).holds
 
 
-def test_cascades_fp16_graph_finds_the_same_objects(scene):
+def test_cascades_fp16_graph_finds_the_same_objects(scene, onnxruntime):
     model = find_model("cascade")
-    detector = Detector(model.path, backend="onnxruntime", conf=model.info.conf - SCORE_TOLERANCE)
+    detector = exact_detector(model)
     exact = detector(scene.frame)
     detector.runtime._session = onnxruntime.InferenceSession(str(model.file(FP16_GRAPH)))
     assert compare(exact, detector(scene.frame), model.info.conf).holds
@@ -96,7 +106,7 @@ def test_openvino_reduces_only_cascades_companion_which_has_no_msp(monkeypatch, 
     trunk, rest = (request.get_compiled_model() for request in runtime._requests)
     assert list(trunk.output().shape) == [2, 108, 192, 64]
     assert rest.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
-    exact = Detector("cascade", backend="onnxruntime", conf=low)(scene.frame)
+    exact = exact_detector(model)(scene.frame)
     assert compare(exact, Detector(runtime, conf=low)(scene.frame), model.info.conf).holds
 
 
@@ -125,7 +135,7 @@ def test_comparison_notices_wrong_results(reference, scene, spoil):
     assert not compare(found, dataclasses.replace(found, **spoil(found)), CONF).holds
 
 
-def test_auto_says_why_it_passed_over_a_broken_backend(monkeypatch, caplog):
+def test_auto_says_why_it_passed_over_a_broken_backend(monkeypatch, caplog, onnxruntime):
     def fail(self):
         raise RuntimeError("out of memory")
 
@@ -133,7 +143,7 @@ def test_auto_says_why_it_passed_over_a_broken_backend(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "uav_detection.inference.torch_runtime", None)
     monkeypatch.setattr(OpenVinoRuntime, "run", fail)
     caplog.set_level("INFO", "uav_detection")
-    assert isinstance(Detector().runtime, OnnxRuntime)
+    assert onnxruntime.__version__ in Detector().runtime.description
     assert "'openvino' cannot start: out of memory" in caplog.text
     assert "Running fasterdet on ONNX Runtime" in caplog.text
 
@@ -163,9 +173,25 @@ def test_bench_times_each_stage_at_each_size():
 
 
 def test_a_named_backend_never_falls_back(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorrt", None)
-    with pytest.raises(UavDetectionError, match=r"'tensorrt' cannot start.*pip install"):
-        Detector(backend="tensorrt")
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    with pytest.raises(UavDetectionError, match=r"'openvino' cannot start.*pip install"):
+        Detector(backend="openvino")
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "tensorrt"])
+def test_a_backend_with_no_build_for_this_python_says_so(monkeypatch, backend):
+    for module in ("onnx_runtime", "tensorrt_runtime"):
+        monkeypatch.setitem(sys.modules, f"uav_detection.inference.{module}", None)
+    monkeypatch.setattr(backends, "sys", SimpleNamespace(version_info=(3, 15, 0)))
+    with pytest.raises(BackendAbsentError, match="no build for Python 3.15. Use Python 3.14"):
+        Detector(backend=backend)
+
+
+def test_without_onnx_runtime_the_reference_is_openvino_in_fp32(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.setattr("uav_detection.inference.openvino_runtime._fastest_float", lambda _: "bf16")
+    description = start_reference(find_model("fasterdet")).description
+    assert description.startswith("OpenVINO") and description.endswith("FP32")
 
 
 def test_detection_loads_no_torch_and_no_telemetry():
@@ -176,8 +202,10 @@ sys.addaudithook(lambda event, _: event.startswith("socket.") and sockets.append
 sys.modules["torch"] = sys.modules["onnx"] = sys.modules["scipy"] = None
 import uav_detection.cli.main
 from uav_detection.detector import Detector
-Detector(), Detector("cascade", backend="onnxruntime")
-assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+from uav_detection.inference.backends import start_reference
+from uav_detection.core.model_files import find_model
+Detector(), start_reference(find_model("cascade"))
+assert "onnxruntime" not in sys.modules or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 assert not [name for name in sys.modules if name.startswith("openvino_telemetry")]
 assert not sockets, sockets
 """

@@ -17,11 +17,10 @@ from uav_detection.core.model_files import Model, find_model
 from uav_detection.detector import Detector
 from uav_detection.errors import BackendAbsentError, UavDetectionError
 from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
-from uav_detection.inference.backends import BACKENDS, backends_for, start_runtime
+from uav_detection.inference.backends import BACKENDS, backends_for, start_reference, start_runtime
 from uav_detection.io.images import read_image
 from uav_detection.simulation.drawn_scene import drawn_scenes
 
-_REFERENCE = "onnxruntime"
 _TIMED_CALLS = 5
 
 
@@ -58,24 +57,23 @@ def _report(label: str, text: str) -> None:
     help="The frame to check on.  [default: a drawn scene]",
 )
 def doctor(model: str, backend: str | None, image: Path | None) -> None:
-    """Report the environment, and check each runtime's boxes against ONNX Runtime's."""
+    """Report the environment, and check each runtime's boxes against an FP32 reference."""
     stored = find_model(model)
     for label, text in _environment(stored).items():
         _report(label, text)
     click.echo()
     frame = read_image(image) if image else drawn_scenes(1)[0].frame
     conf = stored.info.conf
-
-    def start(name: str) -> Detector:
-        return Detector(start_runtime(stored, name), conf=max(0, conf - SCORE_TOLERANCE))
-
-    reference = start(_REFERENCE if stored.info.has_graphs else "torch-cpu")(frame)
+    lowest = max(0, conf - SCORE_TOLERANCE)
+    exact = start_reference(stored)
+    _report("Reference", exact.description)
+    reference = Detector(exact, conf=lowest)(frame)
     if not (reference.scores >= conf).any():
         raise UavDetectionError("The model finds nothing to compare. Give an --image with objects.")
     failed = []
     for name in [backend] if backend else backends_for(stored):
         try:
-            detector = start(name)
+            detector = Detector(start_runtime(stored, name), conf=lowest)
             agreement = compare(reference, detector(frame), conf)
         except UavDetectionError as error:
             excused = isinstance(error, BackendAbsentError) and not backend

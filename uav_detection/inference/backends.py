@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ctypes.util
-import importlib
+import importlib.util
 import logging
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class Backend(NamedTuple):
     remedy: str
     reads_graph: bool = True
     int8_graph: str | None = None  # the suffix of a file that only some models have
+    newest_python: tuple[int, int] | None = None  # if its library lacks a build for the latest
 
 
 _TENSORRT_REMEDY = (
@@ -36,9 +38,15 @@ _OPENVINO_REMEDY = "Install it with `pip install openvino`."
 # Fastest first, which is the order that "auto" tries.
 BACKENDS = {
     "tensorrt-int8": Backend(
-        "tensorrt_runtime", "start_in_int8", _TENSORRT_REMEDY, int8_graph=TENSORRT_INT8_GRAPH
+        "tensorrt_runtime",
+        "start_in_int8",
+        _TENSORRT_REMEDY,
+        int8_graph=TENSORRT_INT8_GRAPH,
+        newest_python=(3, 14),
     ),
-    "tensorrt": Backend("tensorrt_runtime", "TensorRtRuntime", _TENSORRT_REMEDY),
+    "tensorrt": Backend(
+        "tensorrt_runtime", "TensorRtRuntime", _TENSORRT_REMEDY, newest_python=(3, 14)
+    ),
     "torch-cuda": Backend(
         "torch_runtime",
         "start_on_cuda",
@@ -50,7 +58,10 @@ BACKENDS = {
     ),
     "openvino": Backend("openvino_runtime", "OpenVinoRuntime", _OPENVINO_REMEDY),
     "onnxruntime": Backend(
-        "onnx_runtime", "OnnxRuntime", "Install it with `pip install onnxruntime`."
+        "onnx_runtime",
+        "OnnxRuntime",
+        "Install it with `pip install onnxruntime`.",
+        newest_python=(3, 14),
     ),
     "torch-cpu": Backend(
         "torch_runtime",
@@ -84,8 +95,17 @@ def _automatic(model: Model) -> list[str]:
     return [name for name in backends_for(model) if name not in unwanted]
 
 
-def _start(name: str, model: Model) -> Runtime:
-    backend = BACKENDS[name]
+def _why_absent(backend: Backend, error: Exception) -> str:
+    newest, own = backend.newest_python, sys.version_info[:2]
+    if isinstance(error, ModuleNotFoundError) and newest and own > newest:
+        return (
+            f"its library has no build for Python {own[0]}.{own[1]}. "
+            f"Use Python {newest[0]}.{newest[1]}, or another backend."
+        )
+    return f"{str(error).rstrip('.')}. {backend.remedy}"
+
+
+def _start(name: str, backend: Backend, model: Model) -> Runtime:
     try:
         # Importing torch only to hear that there is no GPU costs seconds, and much memory.
         if name == "torch-cuda" and not ctypes.util.find_library("cuda"):
@@ -95,7 +115,7 @@ def _start(name: str, model: Model) -> Runtime:
         runtime.run()  # proves that it works, and takes the first run's delay off the first frame
     except (ModuleNotFoundError, BackendAbsentError) as error:
         raise BackendAbsentError(
-            f"Backend '{name}' cannot start: {str(error).rstrip('.')}. {backend.remedy}"
+            f"Backend '{name}' cannot start: {_why_absent(backend, error)}"
         ) from error
     except Exception as error:  # each library has error types of its own
         raise UavDetectionError(f"Backend '{name}' cannot start: {error}") from error
@@ -114,15 +134,24 @@ def check_backend(model: Model, backend: str) -> None:
         )
 
 
+def start_reference(model: Model) -> Runtime:
+    """A runtime in FP32 throughout, to check the others against."""
+    if not model.info.has_graphs:
+        return start_runtime(model, "torch-cpu")
+    if importlib.util.find_spec("onnxruntime"):
+        return start_runtime(model, "onnxruntime")
+    return _start("openvino", BACKENDS["openvino"]._replace(factory="start_in_fp32"), model)
+
+
 def start_runtime(model: Model, backend: str) -> Runtime:
     """The named backend, or for "auto" the fastest one that works."""
     check_backend(model, backend)
     if backend != "auto":
-        return _start(backend, model)
+        return _start(backend, BACKENDS[backend], model)
     failures = []
     for name in _automatic(model):
         try:
-            return _start(name, model)
+            return _start(name, BACKENDS[name], model)
         except UavDetectionError as error:
             failures.append(str(error))
             absent = isinstance(error, BackendAbsentError)

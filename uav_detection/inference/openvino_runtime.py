@@ -78,7 +78,7 @@ class _Lane(Runtime):
 
 
 class OpenVinoRuntime(_Lane):
-    def __init__(self, model: Model, suffix: str = GRAPH) -> None:
+    def __init__(self, model: Model, suffix: str = GRAPH, exact: bool = False) -> None:
         openvino = import_openvino()
         self._core = shared_core()
         graph = self._core.read_model(model.file(suffix).read_bytes())
@@ -88,7 +88,7 @@ class OpenVinoRuntime(_Lane):
             keep_channels_last(openvino.opset13, graph)
             # Deformable sampling holds positions too, which bf16 would move by half a cell.
             reducible = [key for key, each in model.info.trunks.items() if not each.get("msp")]
-            precision = _fastest_float(self._core) if reducible else "f32"
+            precision = _fastest_float(self._core) if reducible and not exact else "f32"
             name = {"f32": "FP32", "f16": "FP16"}.get(precision, precision)
             if precision != "f32":
                 mixed = len(reducible) < len(model.info.trunks)
@@ -113,6 +113,10 @@ class OpenVinoRuntime(_Lane):
             compiled = self._compile({"NUM_STREAMS": _LANES})
             self._lanes = [_Lane(self.info, compiled) for _ in range(_LANES)]
         return self._lanes
+
+
+def start_in_fp32(model: Model) -> Runtime:
+    return OpenVinoRuntime(model, exact=True)
 
 
 def start_in_int8(model: Model) -> Runtime:

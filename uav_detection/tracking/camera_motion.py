@@ -112,7 +112,7 @@ class BoxFlow:
             votes = votes[:, 1:] + votes[:, :-1]
             if votes.max() > most:
                 motion[:, 2] += (np.array(divmod(votes.argmax(), bins - 1)) + 1) * step - _REACH
-                most, best = votes.max(), motion
+                most, best = float(votes.max()), motion
         return best
 
     def _refined(self, motion: Motion) -> Motion:

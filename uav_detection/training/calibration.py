@@ -10,10 +10,10 @@ import onnx
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from uav_detection.core.model_files import GRAPH, INPUT_NAME, Model
+from uav_detection.core.model_files import GRAPH, Model
 from uav_detection.core.resizing import letterbox
 from uav_detection.datasets.labelled import LabelledImage
-from uav_detection.inference.onnx_runtime import onnxruntime
+from uav_detection.inference.openvino_runtime import shared_core
 from uav_detection.io.images import read_image
 
 Values = NDArray[np.float32]
@@ -38,14 +38,18 @@ def calibrate(model: Model, images: Sequence[LabelledImage]) -> dict[str, Activa
     probed, random = onnx.load(model.file(GRAPH)), np.random.default_rng(0)
     nodes = trunk_convolutions(probed.graph)
     names = list(dict.fromkeys(node.input[0] for node in nodes))
+    del probed.graph.output[:]
     probed.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
-    session = onnxruntime.InferenceSession(probed.SerializeToString())
+    core = shared_core()
+    run = core.compile_model(
+        core.read_model(probed.SerializeToString()), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
+    )
     canvas = np.zeros((1, model.info.input_height, model.info.input_width, 3), np.uint8)
     ends: list[list[Values]] = [[] for _ in nodes]
     patches: list[list[Values]] = [[] for _ in nodes]
     for image in tqdm(images, "Calibrating", disable=None, leave=False):
         letterbox(read_image(image.path), canvas[0])
-        tensors = dict(zip(names, session.run(names, {INPUT_NAME: canvas}), strict=True))
+        tensors = run(canvas)
         for number, node in enumerate(nodes):
             maps, kernel = (
                 tensors[node.input[0]][0],

@@ -65,7 +65,7 @@ class Canvas:
         window[:] = cv2.warpAffine(pixels, matrix, window.shape[1::-1], borderValue=(PADDING,) * 3)
 
         def moved(xyxy: Array) -> Array:
-            corners = xyxy.reshape(-1, 2, 2) * scale + shift + (left, top)
+            corners: Array = xyxy.reshape(-1, 2, 2) * scale + shift + (left, top)
             return np.sort(corners, axis=1).reshape(-1, 4)
 
         self._cover(region)
