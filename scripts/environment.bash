@@ -36,7 +36,11 @@ enter_environment() {
         export AMENT_PREFIX_PATH=$VIRTUAL_ENV${AMENT_PREFIX_PATH:+:$AMENT_PREFIX_PATH}
         export CMAKE_PREFIX_PATH=$VIRTUAL_ENV${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
     fi
-    source "$folder/install/local_setup.bash" >&2
+    if [[ -d $folder/install ]]; then
+        source "$folder/install/local_setup.bash" >&2
+    else # there is no ROS for this Python, and so no workspace
+        PATH=$root/scripts/entry_points:$PATH
+    fi
     # The checkout goes first, so that edits to code and models need no rebuild.
     export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH}
 }

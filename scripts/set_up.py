@@ -22,6 +22,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SYSTEM_ROS = os.environ.get("ROS_DISTRO")
+HAS_ROS = SYSTEM_ROS or sys.version_info < (3, 15)  # the ROS wheels have no later build
 FOLDER = ROOT / ".env" / (SYSTEM_ROS or "wheels")
 VENV = FOLDER / "venv"
 
@@ -139,15 +140,17 @@ def main(extras: list[str]) -> None:
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         once("python", (ROOT, sys.version), make_venv)
-        base = requirements(None) + COLCON
-        if not SYSTEM_ROS:
+        base = requirements(None) + (COLCON if HAS_ROS else [])
+        if HAS_ROS and not SYSTEM_ROS:
             base += ["catkin_pkg", "empy==3.3.4"]  # rosidl's templates need this empy
             base += [f"ros-jazzy-{name}" for name in ROS_WHEELS.split()]
         once("packages", base, partial(install, base))
         for extra in extras:
             once(extra, requirements(extra), partial(install, requirements(extra)))
-        files = sorted(path for pattern in BUILD_INPUTS for path in ROOT.glob(pattern))
-        once("workspace", [base, *((path, path.read_bytes()) for path in files)], build_workspace)
+        if HAS_ROS:
+            files = sorted(path for pattern in BUILD_INPUTS for path in ROOT.glob(pattern))
+            inputs = [base, *((path, path.read_bytes()) for path in files)]
+            once("workspace", inputs, build_workspace)
     print(FOLDER)
 
 
