@@ -22,6 +22,7 @@ def narrowed(recipe, side=96):
         {
             "input_width": side,
             "input_height": side,
+            "max_untiled_size": (1920, 1200),
             "network": {"backbone": backbone, "neck": {"width": 24}, "head": head},
             "training": {"start_from": None, "batch_size": 2, "mosaic": {"size": side}},
         }

@@ -7,6 +7,7 @@ CAR, BUS = 3, 8
 TINY = {
     "input_width": 128,
     "input_height": 96,
+    "max_untiled_size": [256, 192],
     "network": {
         "backbone": {
             "type": "faster_ghostnet",

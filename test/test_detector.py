@@ -1,17 +1,18 @@
+import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from manifests import manifest
 
 from uav_detection.core.boxes import pairwise_iou
-from uav_detection.core.model_files import ModelInfo
 from uav_detection.core.resizing import PADDING, letterbox
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.suppression import suppress
 
-INFO = ModelInfo(("car", "van"), 320, 192, 0.3, {}, "none", 1)
+INFO = manifest(("car", "van"), 320, 192)
 BLACK = np.zeros((192, 320, 3), np.uint8)
 
 
@@ -20,8 +21,8 @@ class FixedRuntime(Runtime):
 
     description = "fixed candidates"
 
-    def __init__(self, xyxy, scores):
-        super().__init__(INFO)
+    def __init__(self, xyxy, scores, **changes):
+        super().__init__(dataclasses.replace(INFO, **changes))
         self.candidates = np.float32(xyxy), np.float32(scores)
 
     def run(self):
@@ -45,6 +46,19 @@ def test_boxes_come_back_in_source_pixels_for_any_frame_size(seed):
     frame[box[1] : box[3], box[0] : box[2]] = 255
     found = Detector(WhiteFinder(INFO), tiles=1)(frame)
     assert found.xyxy[0] == pytest.approx(box, abs=0.6 * max(width / 320, height / 192))
+
+
+@pytest.mark.parametrize(("order", "seen"), [("bgr", [1, 2, 3]), ("rgb", [3, 2, 1])])
+def test_pixels_go_in_in_the_manifests_channel_order(order, seen):
+    runtime = FixedRuntime([[0, 0, 9, 9]], [[0.5, 0]], channel_order=order)
+    Detector(runtime)(BLACK + np.uint8([1, 2, 3]))
+    assert (runtime.canvas == seen).all()
+
+
+@pytest.mark.parametrize(("limit", "count"), [(0.4, 1), (0.6, 2)])
+def test_suppression_follows_the_manifests_overlap_limit(limit, count):
+    runtime = FixedRuntime([[0, 0, 20, 20], [0, 0, 20, 10]], [[0.6, 0]] * 2, overlap_limit=limit)
+    assert len(Detector(runtime)(BLACK)) == count
 
 
 def test_letterbox_leaves_nothing_of_the_frame_before():

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
-from uav_detection.core.model_files import ModelInfo, find_model
-from uav_detection.core.resizing import letterbox
+from uav_detection.core.manifest import Manifest
+from uav_detection.core.model_files import find_model
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.inference.backends import start_runtime
 from uav_detection.inference.runtime import Runtime
@@ -49,7 +49,7 @@ def split_names(names: Sequence[str] | str | None) -> tuple[str, ...]:
 
 
 def check_settings(
-    info: ModelInfo,
+    info: Manifest,
     conf: float | None,
     classes: Sequence[str] | str | None,
     max_detections: int,
@@ -111,17 +111,19 @@ class Detector:
         return self.timed(frame)[0]
 
     def _tiling(self, frame: Pixels) -> Tiling:
-        info, (height, width, _) = self.runtime.info, frame.shape
-        tiling = plan_tiles((width, height), (info.input_width, info.input_height), self.tiles)
+        height, width, _ = frame.shape
+        tiling = plan_tiles((width, height), self.runtime.info.scale, self.tiles)
         if len(tiling.tiles) and tiling.grid not in self._announced:
             self._announced.add(tiling.grid)
             logger.info("%s", tiling.description)
         return tiling
 
-    def _look(self, runtime: Runtime, frame: Pixels, region: Sequence[int], conf: float) -> _View:
+    def _detect_in_region(
+        self, runtime: Runtime, frame: Pixels, region: Sequence[int], conf: float
+    ) -> _View:
         left, top, right, bottom = region
         started = time.perf_counter()
-        to_source = letterbox(frame[top:bottom, left:right], runtime.canvas)
+        to_source = runtime.family.place(frame[top:bottom, left:right])
         resized = time.perf_counter()
         xyxy, scores = runtime.run()
         seconds = resized - started, time.perf_counter() - resized
@@ -136,15 +138,19 @@ class Detector:
         in_region = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
         return _View(xyxy[in_region], scores[rows[in_region]], np.array(seconds))
 
-    def _look_at_all(self, frame: Pixels, regions: list[list[int]], conf: float) -> list[_View]:
+    def _detect_in_regions(
+        self, frame: Pixels, regions: list[list[int]], conf: float
+    ) -> list[_View]:
         """As a batch that the runtime's lanes share evenly. What is left over goes first, alone."""
         lanes = self.runtime.lanes() if len(regions) > 1 else ()
         share, alone = divmod(len(regions), len(lanes)) if len(lanes) > 1 else (0, len(regions))
-        views = [self._look(self.runtime, frame, region, conf) for region in regions[:alone]]
+        views = [
+            self._detect_in_region(self.runtime, frame, region, conf) for region in regions[:alone]
+        ]
 
         def work(number: int) -> list[_View]:
             own = regions[alone + number * share :][:share]
-            return [self._look(lanes[number], frame, region, conf) for region in own]
+            return [self._detect_in_region(lanes[number], frame, region, conf) for region in own]
 
         if share:
             with ThreadPoolExecutor(len(lanes)) as threads:
@@ -159,7 +165,9 @@ class Detector:
         with self._lock:
             started = time.perf_counter()
             tiling = self._tiling(frame)
-            views = self._look_at_all(frame, [[0, 0, *tiling.size], *tiling.tiles.tolist()], conf)
+            views = self._detect_in_regions(
+                frame, [[0, 0, *tiling.size], *tiling.tiles.tolist()], conf
+            )
         owned = [tiling.reported_by_whole(views[0].xyxy)]
         owned += [tiling.reported_by_tile(n, view.xyxy) for n, view in enumerate(views[1:])]
         own = np.concatenate(owned)

@@ -3,6 +3,7 @@
 # Without --model, it starts from the backbone of fasterdet. docs/recipes.md describes every key.
 input_width: 1536
 input_height: 864
+max_untiled_size: [1920, 1200]
 
 network:
   backbone:

@@ -2,6 +2,7 @@
 # Its 1200x800 input is padded to a multiple of 32.
 input_width: 1216
 input_height: 800
+max_untiled_size: [1920, 1200]
 
 network:
   backbone:

@@ -7,13 +7,13 @@ import pytest
 from safetensors.numpy import save_file
 
 from uav_detection.core.files import atomic_path
+from uav_detection.core.manifest import METADATA_KEY
 from uav_detection.core.model_files import (
     FP16_GRAPH,
     GRAPH,
-    METADATA_KEY,
     WEIGHTS,
     find_model,
-    read_info,
+    read_manifest,
 )
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
@@ -22,7 +22,7 @@ MODEL = find_model("fasterdet")
 
 
 def write_description(path, **changes):
-    fields = {**json.loads(MODEL.info.to_json()), **changes}
+    fields = {**json.loads(MODEL.info.to_metadata()[METADATA_KEY]), **changes}
     save_file({"weight": np.zeros(1)}, path, {METADATA_KEY: json.dumps(fields)})
     return path
 
@@ -32,12 +32,12 @@ def write_description(path, **changes):
 def test_each_shipped_file_is_small_and_describes_the_same_model(name, limit, suffix):
     model = find_model(name)
     assert model.file(suffix).stat().st_size < limit
-    assert read_info(model.file(suffix)) == model.info
+    assert read_manifest(model.file(suffix)) == model.info
     assert sum(path.stat().st_size for path in model.path.parent.iterdir()) < 45e6
 
 
 @pytest.mark.parametrize("suffix", [WEIGHTS, GRAPH])
-@pytest.mark.parametrize("length", [0, 100, 1_000_000])
+@pytest.mark.parametrize("length", [0, 100, 30_000])
 def test_a_cut_off_file_is_refused_by_name(tmp_path, suffix, length):
     path = tmp_path / f"cut{suffix}"
     path.write_bytes(MODEL.file(suffix).read_bytes()[:length])
@@ -47,15 +47,23 @@ def test_a_cut_off_file_is_refused_by_name(tmp_path, suffix, length):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"training_steps": 0}, "untrained"), ({"format_version": 2}, "format 2.*Upgrade")],
+    [
+        ({"training_steps": 0}, "untrained"),
+        ({"format_version": 3}, "format 3.*Upgrade"),
+        ({"family": "nativ"}, "no model family 'nativ'"),
+        ({"conf": 30}, "wrong manifest. conf: .*less than or equal to 1"),
+        ({"channel_order": "grb"}, "channel_order: .*'bgr' or 'rgb'"),
+        ({"colour": 1}, "wrong manifest. colour"),
+    ],
 )
-def test_untrained_and_newer_models_are_refused(tmp_path, changes, message):
+def test_untrained_newer_and_wrongly_described_models_are_refused(tmp_path, changes, message):
     with pytest.raises(UavDetectionError, match=message):
         Detector(write_description(tmp_path / "m.safetensors", **changes))
 
 
 def test_a_graph_alone_is_enough(tmp_path, detector, scene):
-    path = shutil.copy(MODEL.file(GRAPH), tmp_path / "my model.v2.onnx")
+    path = tmp_path / "my model.v2.onnx"
+    path.write_bytes(MODEL.graph(GRAPH))
     assert len(Detector(path)(scene.frame)) == pytest.approx(len(detector(scene.frame)), abs=2)
 
 

@@ -1,6 +1,5 @@
 import dataclasses
 import json
-import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -83,7 +82,7 @@ def test_cascades_fp16_graph_finds_the_same_objects(scene, onnxruntime):
     model = find_model("cascade")
     detector = exact_detector(model)
     exact = detector(scene.frame)
-    detector.runtime._session = onnxruntime.InferenceSession(str(model.file(FP16_GRAPH)))
+    detector.runtime._session = onnxruntime.InferenceSession(model.graph(FP16_GRAPH))
     assert compare(exact, detector(scene.frame), model.info.conf).holds
 
 
@@ -156,7 +155,8 @@ def test_auto_takes_int8_only_where_the_cpu_gains_and_the_model_has_it(
         monkeypatch.setitem(sys.modules, f"uav_detection.inference.{module}", None)
     monkeypatch.setattr("uav_detection.inference.backends._cpu_gains_from_int8", lambda: gains)
     assert Detector().runtime.description.endswith("INT8") == gains
-    alone = shutil.copy(find_model("fasterdet").file(".onnx"), tmp_path)
+    alone = tmp_path / "alone.onnx"
+    alone.write_bytes(find_model("fasterdet").graph(".onnx"))
     assert not Detector(alone).runtime.description.endswith("INT8")
     with pytest.raises(UavDetectionError, match="int8.onnx is missing.*--int8 TRAINING_DATA"):
         Detector(alone, backend="openvino-int8")
@@ -235,9 +235,12 @@ def test_doctor_passes_a_sound_runtime_and_fails_a_wrong_one(monkeypatch):
     assert result.exit_code == 0, result.output
     assert "openvino       ok" in result.output
 
-    run = OpenVinoRuntime.run
-    coarse = lambda xyxy, scores: (np.round(xyxy / 4) * 4, scores)  # noqa: E731
-    monkeypatch.setattr(OpenVinoRuntime, "run", lambda self: coarse(*run(self)))
+    class Coarse(OpenVinoRuntime):
+        def run(self):
+            xyxy, scores = super().run()
+            return np.round(xyxy / 4) * 4, scores
+
+    monkeypatch.setattr("uav_detection.cli.doctor.start_runtime", lambda model, _: Coarse(model))
     result = CliRunner().invoke(main, ["doctor", "--backend", "openvino"])
     assert result.exit_code == 1
     assert "openvino       FAILED" in result.output

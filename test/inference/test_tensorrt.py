@@ -16,7 +16,8 @@ from uav_detection.inference.agreement import SCORE_TOLERANCE, compare
 from uav_detection.inference.onnx_runtime import onnxruntime
 
 MODEL = find_model("fasterdet")
-GRAPH = MODEL.file(FP16_GRAPH).read_bytes()
+GRAPH = MODEL.graph(FP16_GRAPH)
+TRUNKS = MODEL.info.trunks
 
 
 @pytest.fixture
@@ -26,8 +27,13 @@ def rtx():
 
 
 @pytest.fixture(params=["fasterdet", "cascade"])
-def graph(request):
-    return find_model(request.param).file(FP16_GRAPH).read_bytes()
+def model(request):
+    return find_model(request.param)
+
+
+@pytest.fixture
+def graph(model):
+    return model.graph(FP16_GRAPH)
 
 
 def test_graph_is_static_opset_17_with_an_fp16_trunk_and_an_fp32_head(graph):
@@ -44,16 +50,18 @@ def test_graph_is_static_opset_17_with_an_fp16_trunk_and_an_fp32_head(graph):
             assert (types[node.output[0]].elem_type == onnx.TensorProto.FLOAT16) != exact
 
 
-def test_tensorrt_rtx_builds_the_shipped_graph(rtx, graph):
-    builder, network, config, _parser = tensorrt_engines.prepare_build(rtx, graph)
+def test_tensorrt_rtx_builds_the_shipped_graph(rtx, model, graph):
+    builder, network, config, _parser = tensorrt_engines.prepare_build(
+        rtx, graph, model.info.trunks
+    )
     assert network.get_input(0).dtype == rtx.uint8
     assert [network.get_output(index).dtype for index in (0, 1)] == [rtx.float32] * 2
     assert (rtx.uint8.itemsize, rtx.float32.itemsize) == (1, 4)
-    assert len(tensorrt_engines.build_plan(rtx, graph)) > len(graph) / 2
+    assert len(tensorrt_engines.build_plan(rtx, graph, model.info.trunks)) > len(graph) / 2
 
 
 def test_the_int8_graph_is_symmetric_parses_and_finds_the_same_objects(rtx, scene):
-    graph = MODEL.file(TENSORRT_INT8_GRAPH).read_bytes()
+    graph = MODEL.graph(TENSORRT_INT8_GRAPH)
     zeros = [
         each
         for each in onnx.load_from_string(graph).graph.initializer
@@ -62,7 +70,7 @@ def test_the_int8_graph_is_symmetric_parses_and_finds_the_same_objects(rtx, scen
     assert zeros and all(
         each.data_type == onnx.TensorProto.INT8 and not any(each.raw_data) for each in zeros
     )
-    assert tensorrt_engines.build_plan(rtx, graph)
+    assert tensorrt_engines.build_plan(rtx, graph, TRUNKS)
     detector = Detector(backend="onnxruntime", conf=MODEL.info.conf - SCORE_TOLERANCE)
     exact, options = detector(scene.frame), onnxruntime.SessionOptions()
     # As written, since this library's own INT8 kernels can overflow on 8-bit weights.
@@ -75,12 +83,14 @@ def test_a_graph_that_does_not_parse_says_why(rtx):
     with pytest.raises(UavDetectionError, match="cannot parse.*Unknown"):
         model = onnx.load_from_string(GRAPH)
         next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Unknown"
-        tensorrt_engines.build_plan(rtx, model.SerializeToString())
+        tensorrt_engines.build_plan(rtx, model.SerializeToString(), TRUNKS)
 
 
-def test_layers_held_in_fp32_are_the_head_and_the_sampling_alone(rtx, graph):
-    _builder, network, _config, _parser = tensorrt_engines.prepare_build(rtx, graph)
-    names = {layer.name for layer in tensorrt_engines.position_arithmetic(rtx, network)}
+def test_layers_held_in_fp32_are_the_head_and_the_sampling_alone(rtx, model, graph):
+    _builder, network, _config, _parser = tensorrt_engines.prepare_build(
+        rtx, graph, model.info.trunks
+    )
+    names = {layer.name for layer in tensorrt_engines.fp32_layers(rtx, network, model.info.trunks)}
     nodes = onnx.load_from_string(graph).graph.node
     assert {node.name for node in nodes if node.op_type in ("Exp", "GridSample")} <= names
     in_trunk = [name for name in names if name.startswith(("/backbone", "/neck"))]
@@ -90,8 +100,8 @@ def test_layers_held_in_fp32_are_the_head_and_the_sampling_alone(rtx, graph):
 def test_tensorrt_8_gets_its_flags_and_precision_constraints(monkeypatch):
     trt, layer = mock.MagicMock(), mock.Mock(num_outputs=1)
     trt.NetworkDefinitionCreationFlag = SimpleNamespace(EXPLICIT_BATCH=0)
-    monkeypatch.setattr(tensorrt_engines, "position_arithmetic", lambda *_: [layer])
-    builder, _, config, _ = tensorrt_engines.prepare_build(trt, GRAPH)
+    monkeypatch.setattr(tensorrt_engines, "fp32_layers", lambda *_: [layer])
+    builder, _, config, _ = tensorrt_engines.prepare_build(trt, GRAPH, TRUNKS)
     builder.create_network.assert_called_once_with(1)
     flags = [call.args[0] for call in config.set_flag.call_args_list]
     assert flags == [trt.BuilderFlag.FP16, trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS]
@@ -105,7 +115,7 @@ def gpu(monkeypatch, tmp_path):
     trt.Runtime().deserialize_cuda_engine = lambda plan: (
         FakeEngine(plan, cuda) if plan == GRAPH else None
     )
-    build = mock.Mock(side_effect=lambda _, graph: graph)
+    build = mock.Mock(side_effect=lambda _, graph, _trunks: graph)
     monkeypatch.setitem(sys.modules, "tensorrt", trt)
     monkeypatch.setattr(tensorrt_engines, "build_plan", build)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

@@ -1,17 +1,20 @@
 import logging
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
 import pytest
+from manifests import manifest
 
 from uav_detection.core.boxes import pairwise_iou
-from uav_detection.core.model_files import ModelInfo
+from uav_detection.core.manifest import TrainedScale, default_untiled_size
 from uav_detection.detector import Detector
 from uav_detection.inference.agreement import compare
 from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.tiling import plan_tiles
 
 INPUT = (1280, 736)
+SCALE = TrainedScale(INPUT, default_untiled_size(INPUT))
 
 
 @pytest.mark.parametrize(
@@ -31,14 +34,32 @@ INPUT = (1280, 736)
     ],
 )
 def test_the_grid(size, tiles, grid):
-    assert plan_tiles(size, INPUT, tiles).grid == grid
+    assert plan_tiles(size, SCALE, tiles).grid == grid
+
+
+@pytest.mark.parametrize(
+    ("changes", "passes"),
+    [
+        ({}, 5),
+        ({"min_tile_scale": 0.6}, 1),
+        ({"max_untiled_size": (1024, 1280)}, 1),
+    ],
+)
+def test_tiling_follows_the_manifest(changes, passes):
+    assert default_untiled_size((800, 640)) == (1200, 960)
+    runtime = WhiteBoxes(
+        manifest(("box",), 800, 640, **{"max_untiled_size": (1200, 960)} | changes)
+    )
+    runtime.run = Mock(wraps=runtime.run)
+    Detector(runtime)(np.zeros((1024, 1280, 3), np.uint8))
+    assert runtime.run.call_count == passes
 
 
 def test_tiles_cover_any_frame_overlap_and_keep_to_their_number():
     random = np.random.default_rng(0)
     for _ in range(500):
         size, most = tuple(random.integers(1, 9000, 2).tolist()), int(random.integers(0, 30))
-        tiling = plan_tiles(size, INPUT, most)
+        tiling = plan_tiles(size, SCALE, most)
         assert len(tiling.tiles) <= (most or 200)
         if len(tiling.tiles):
             assert tiling.scale <= 1 and (most or tiling.scale >= 0.85)
@@ -73,7 +94,7 @@ def test_each_object_comes_once_and_whole_wherever_the_seams_fall(seed):
         if clear and (side < 150 or len(truth) < 8):
             frame[top:bottom, left:right] = 255
             truth.append((left, top, right, bottom))
-    found = Detector(WhiteBoxes(ModelInfo(("box",), *INPUT, 0.5, {}, "", 1)))(frame)
+    found = Detector(WhiteBoxes(manifest(("box",), *INPUT)))(frame)
     assert len(found) == len(truth) > 100
     assert pairwise_iou(np.float32(truth), found.xyxy).max(axis=1).min() > 0.7
 

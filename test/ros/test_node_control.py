@@ -31,7 +31,7 @@ FASTERDET = find_model("fasterdet")
 
 def graph_copy(path, damaged=False):
     """fasterdet, with `car` renamed so that its answers can be told apart."""
-    graph = onnx.load(FASTERDET.file(GRAPH))
+    graph = onnx.load_from_string(FASTERDET.graph(GRAPH))
     graph.metadata_props[0].value = graph.metadata_props[0].value.replace('"car"', '"auto"')
     if damaged:
         graph.graph.node[0].op_type = "Unknown"

@@ -10,6 +10,7 @@ torch = require("torch")
 from shapes import CAR, TINY
 
 from uav_detection.core.boxes import pairwise_iou
+from uav_detection.core.manifest import TrainedScale
 from uav_detection.datasets.labelled import IGNORED, Dataset, LabelledImage
 from uav_detection.datasets.visdrone import read_visdrone
 from uav_detection.errors import UavDetectionError
@@ -113,7 +114,9 @@ def test_a_tall_image_is_trained_at_the_scale_that_it_is_detected_at(tmp_path):
     cv2.imwrite(str(tmp_path / "tall.png"), np.zeros((400, 200, 3), np.uint8))
     image = LabelledImage.from_rows(tmp_path / "tall.png", "", [(0, 0, 200, 400, 0)])
     config = MosaicConfig(size=128, zoom=(1, 1), whole_share=0, background_share=0)
-    canvas = Mosaics(cache_images([image], (160, 100)), config).compose(0, np.random.default_rng(0))
+    canvas = Mosaics(cache_images([image], TrainedScale((160, 100), (1920, 1200))), config).compose(
+        0, np.random.default_rng(0)
+    )
     assert canvas.xyxy[0, 2:] - canvas.xyxy[0, :2] == pytest.approx([50, 100], rel=0.07)
 
 
@@ -123,7 +126,9 @@ def test_zooming_in_shows_detail_that_the_detectors_scale_would_lose(tmp_path):
     cv2.imwrite(str(tmp_path / "stripes.png"), stripes)
     image = LabelledImage.from_rows(tmp_path / "stripes.png", "", [(150, 150, 250, 250, 0)])
     config = MosaicConfig(size=128, zoom=(4, 4), whole_share=0, background_share=0)
-    canvas = Mosaics(cache_images([image], (100, 100)), config).compose(0, np.random.default_rng(0))
+    canvas = Mosaics(cache_images([image], TrainedScale((100, 100), (1920, 1200))), config).compose(
+        0, np.random.default_rng(0)
+    )
     assert canvas.pixels[..., 1].std() > 40
 
 
@@ -163,7 +168,7 @@ def test_a_cache_that_would_fill_the_disk_is_refused(shapes, tmp_path, monkeypat
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=24 * 192 * 256 * 3 - 1))
     with pytest.raises(UavDetectionError, match="GB free"):
-        cache_images(read_visdrone(shapes).images, (128, 96))
+        cache_images(read_visdrone(shapes).images, TrainedScale((128, 96), (256, 192)))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -12,6 +12,7 @@ torch = require("torch")
 from narrow import narrowed
 
 from uav_detection.cli.main import main
+from uav_detection.core.families.native import new_manifest
 from uav_detection.core.model_files import find_model
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
@@ -77,21 +78,26 @@ def test_describe_counts_the_companion_as_a_part(doubled):
     assert both["trainable_parameters"] == 2 * alone["trainable_parameters"]
 
 
-def pair():
+def pair(**changes):
     torch.manual_seed(0)
     companion = narrowed("fasterdet").network.model_dump()
-    return Network(narrowed("cascade").changed({"network": {"companion": companion}}).network, 2)
+    return Network(
+        narrowed("cascade").changed({"network": {"companion": companion, **changes}}).network, 2
+    )
 
 
-def test_the_companion_has_a_third_of_the_say_in_boxes_and_logits():
-    network = pair().eval()
+@pytest.mark.parametrize(
+    ("changes", "side", "mean"), [({}, 3.0, -1.0), ({"companion_weight": 0.5}, 3.5, -2.0)]
+)
+def test_the_second_member_has_its_weight_in_boxes_and_logits(changes, side, mean):
+    network = pair(**changes).eval()
     for member, size, logit in ((network, 2.0, 1.0), (network.companion, 5.0, -5.0)):
         torch.nn.init.zeros_(member.head.output.weight)
         cell = torch.tensor([1, 1, size, size]).log().tolist() + [logit, 0]
         member.head.output.bias.data = torch.tensor(cell).repeat(4)
     xyxy, scores = network(torch.zeros((1, 64, 64, 3), dtype=torch.uint8))
-    torch.testing.assert_close(xyxy[..., 2:] - xyxy[..., :2], torch.full((1, 50, 2), 3.0 * 8))
-    torch.testing.assert_close(scores.logit(), torch.tensor([-1.0, 0]).expand(1, 50, 2))
+    torch.testing.assert_close(xyxy[..., 2:] - xyxy[..., :2], torch.full((1, 50, 2), side * 8))
+    torch.testing.assert_close(scores.logit(), torch.tensor([mean, 0]).expand(1, 50, 2))
 
 
 def test_a_companion_learns_as_it_would_alone():
@@ -119,12 +125,20 @@ def test_joining_again_replaces_the_companion(doubled, shapes, tmp_path):
     assert (tmp_path / "again.safetensors").read_bytes() == doubled[1].read_bytes()
 
 
+def test_the_members_weight_is_stored_in_the_file(doubled, shapes, tmp_path):
+    run(
+        "join", doubled[0], doubled[0], shapes, "--weight", 0.4, "--out", tmp_path / "m.safetensors"
+    )
+    assert find_model(tmp_path / "m.onnx").info.network["companion_weight"] == 0.4
+
+
 def test_what_cannot_be_joined_is_refused_and_nothing_is_written(doubled, shapes, tmp_path):
     (alone, both), out = doubled, tmp_path / "out" / "new.safetensors"
     renamed = saved(tmp_path / "renamed.safetensors", classes=FASTERDET.info.classes[::-1])
     config = narrowed("paper_baseline").network
     paper = tmp_path / "paper.safetensors"
-    info = dataclasses.replace(FASTERDET.info, network=config.model_dump())
+    fields = {"classes": FASTERDET.info.classes, "conf": 0.5}
+    info = new_manifest(config.model_dump(), FASTERDET.info.scale, **fields)
     save_network(paper, Network(config, 10), info)
     for first, second, path, message in (
         (alone, renamed, out, "same classes in the same order"),
@@ -137,7 +151,7 @@ def test_what_cannot_be_joined_is_refused_and_nothing_is_written(doubled, shapes
     ):
         assert message in run("join", first, second, shapes, "--out", path, status=1)
     assert not out.parent.exists()
-    assert "has a companion" in run("export", both, "--int8", shapes, status=1)
+    assert "no ensemble" in run("export", both, "--int8", shapes, status=1)
 
 
 def test_a_bad_key_in_a_companion_is_named_by_its_path():

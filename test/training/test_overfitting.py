@@ -8,7 +8,7 @@ torch = require("torch")
 
 from narrow import NAMES, narrowed
 
-from uav_detection.core.model_files import ModelInfo
+from uav_detection.core.families.native import new_manifest
 from uav_detection.datasets.labelled import Dataset, LabelledImage
 from uav_detection.datasets.visdrone import read_visdrone
 from uav_detection.detector import Detector
@@ -53,7 +53,9 @@ def test_overfits_real_crops(name, crops):
     for step in range(STEPS):
         state.step(batch, step / STEPS)
 
-    info = ModelInfo(classes, SIDE, SIDE, SCORE_FLOOR, recipe.network.model_dump(), "crops", STEPS)
+    info = new_manifest(
+        recipe.network.model_dump(), recipe.scale, classes=classes, conf=SCORE_FLOOR
+    )
     detector = Detector(TorchRuntime(state.average, info))
     truth = [LabelledImage(None, "", each.xyxy, each.class_ids, each.xyxy[:0]) for each in canvases]
     ap50 = score(Dataset(classes, tuple(truth)), [detector(each.pixels) for each in canvases]).ap50

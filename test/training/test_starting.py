@@ -1,5 +1,7 @@
 """A run's first weights."""
 
+import dataclasses
+
 import pytest
 from conftest import require
 
@@ -39,7 +41,17 @@ def started(recipe, classes):
 def test_a_shipped_model_has_the_network_of_its_recipe(name):
     recipe, tuning = load_recipe(name), fine_tuning_recipe(find_model(name))
     own = tuning.network.model_copy(update={"companion": None})
-    assert (own, tuning.input_width) == (recipe.network, recipe.input_width)
+    assert (own, tuning.scale) == (recipe.network, recipe.scale)
+
+
+def test_fine_tuning_keeps_the_models_scale_unless_its_input_changes(tmp_path):
+    model = dataclasses.replace(
+        FASTERDET, info=dataclasses.replace(FASTERDET.info, max_untiled_size=(99, 77))
+    )
+    (tmp_path / "thermal.yaml").write_text("{input_width: 800, input_height: 640}")
+    assert fine_tuning_recipe(model).scale.max_untiled_size == (99, 77)
+    other = fine_tuning_recipe(model, str(tmp_path / "thermal.yaml"))
+    assert other.scale.max_untiled_size == (1200, 960)
 
 
 def test_cascades_companion_is_the_shipped_fasterdet(trained):

@@ -171,8 +171,9 @@ def test_a_mirrored_model_with_no_msp_agrees_across_runtimes(tmp_path, scene):
 def test_images_over_1080p_are_trained_on_at_the_scale_of_their_tiles(tmp_path):
     write_image(tmp_path / "large.jpg", np.zeros((2160, 3840, 3), np.uint8))
     image = LabelledImage.from_rows(tmp_path / "large.jpg", "", [0, 0, 100, 100, 0])
-    (cached,) = cache_images([image], (1280, 736))
-    assert 0.85 < cached.scale == plan_tiles((3840, 2160), (1280, 736)).scale < 1
+    scale = load_recipe("fasterdet").scale
+    (cached,) = cache_images([image], scale)
+    assert 0.85 < cached.scale == plan_tiles((3840, 2160), scale).scale < 1
 
 
 def test_fine_tuning_can_look_again_at_the_models_false_alarms(shapes, tmp_path, monkeypatch):
@@ -200,15 +201,6 @@ def test_best_stays_when_a_later_validation_is_worse(shapes, tmp_path, monkeypat
         2,
         3,
     ]
-
-
-def test_a_format_1_checkpoint_of_the_first_release_resumes(shapes, tmp_path):
-    shutil.copy(
-        Path(__file__).parents[1] / "stored/checkpoint-format-1.safetensors", tmp_path / CHECKPOINT
-    )
-    command("train", shapes, "--out", tmp_path, "--resume", "--steps", 253)
-    assert find_model(tmp_path / BEST).info.training_steps == 253
-    assert_detects_shapes(tmp_path / BEST, shapes)
 
 
 @pytest.mark.parametrize("spoilt", ["loss", "gradient", "weight"])

@@ -9,16 +9,18 @@ import click
 from uav_detection.core.model_files import find_model
 from uav_detection.errors import needs_train_extra
 
-
-@click.command()
-@click.argument("weights")
-@click.option(
+int8_option = click.option(
     "--int8",
     "data",
     metavar="DATA",
     type=click.Path(exists=True, path_type=Path),
     help="Also write INT8 graphs, calibrated on this data set's training images.",
 )
+
+
+@click.command()
+@click.argument("weights")
+@int8_option
 def export(weights: str, data: Path | None) -> None:
     """Write the ONNX graphs beside a .safetensors model."""
     with needs_train_extra():

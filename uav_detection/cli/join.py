@@ -10,22 +10,31 @@ from uav_detection.cli import options
 from uav_detection.core.model_files import find_model
 from uav_detection.errors import needs_train_extra
 
-
-@click.command()
-@click.argument("model")
-@click.argument("companion")
-@options.training_data
-@click.option(
+out_option = click.option(
     "--out",
     required=True,
     type=click.Path(path_type=Path),
     help="The .safetensors file to write. Its graphs go beside it.",
 )
-@options.overwrite
-def join(model: str, companion: str, data: Path, out: Path, overwrite: bool) -> None:
-    """Make one more accurate, slower model of two. DATA's held-out images set its threshold."""
-    with needs_train_extra():
-        from uav_detection.training.joining import join_models
 
-    for path in join_models(find_model(model), find_model(companion), data, out, overwrite):
+
+@click.command()
+@click.argument("model")
+@click.argument("member")
+@options.training_data
+@out_option
+@click.option(
+    "--weight",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="MEMBER's weight in the mean.  [default: 1/3, or that of the member which it replaces]",
+)
+@options.overwrite
+def join(
+    model: str, member: str, data: Path, out: Path, weight: float | None, overwrite: bool
+) -> None:
+    """Make an ensemble of two models. DATA's held-out images set its threshold."""
+    with needs_train_extra():
+        from uav_detection.training.ensembles import make_ensemble
+
+    for path in make_ensemble(find_model(model), find_model(member), weight, data, out, overwrite):
         click.echo(path)

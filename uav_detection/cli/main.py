@@ -14,6 +14,7 @@ from uav_detection.cli.evaluate import evaluate
 from uav_detection.cli.export import export
 from uav_detection.cli.join import join
 from uav_detection.cli.make_bag import make_bag
+from uav_detection.cli.pack import pack
 from uav_detection.cli.predict import predict
 from uav_detection.cli.reporting import reporting
 from uav_detection.cli.train import train
@@ -27,7 +28,7 @@ class ReportingGroup(click.Group):
 
 main = ReportingGroup(
     "uav-detect",
-    [predict, evaluate, make_bag, train, ablate, join, describe, export, bench, doctor],
+    [predict, evaluate, make_bag, train, ablate, join, describe, export, pack, bench, doctor],
     help="Find small objects in drone images and video.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

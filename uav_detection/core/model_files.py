@@ -2,103 +2,63 @@
 
 from __future__ import annotations
 
-import dataclasses
-import json
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
-from uav_detection.core.files import shipped_folder
+from uav_detection.core.families import families
+from uav_detection.core.files import check_outputs, shipped_folder
+from uav_detection.core.manifest import Manifest
+from uav_detection.core.onnx_files import read_metadata
+from uav_detection.core.packed_graphs import KERNELS_KEY, unpack
 from uav_detection.errors import UavDetectionError, suggest
 
-FORMAT_VERSION = 1
-METADATA_KEY = "uav_detection"
-INPUT_NAME = "image"
-FEATURES_NAME = "features"  # the trunk's output. All that follows it must run in FP32.
-COMPANION_FEATURES_NAME = "companion_features"
-OUTPUT_NAMES = ("xyxy", "scores")
 WEIGHTS, GRAPH, FP16_GRAPH = ".safetensors", ".onnx", ".fp16.onnx"
 INT8_GRAPH, TENSORRT_INT8_GRAPH = ".int8.onnx", ".qdq.onnx"
 _SUFFIXES = (INT8_GRAPH, TENSORRT_INT8_GRAPH, FP16_GRAPH, GRAPH, WEIGHTS)
-_ONNX_METADATA = 14  # ModelProto.metadata_props, whose entries have a key at 1 and a value at 2
 _MAX_BYTES = 2**31  # protobuf's limit for one message
 
 
-@dataclass(frozen=True)
-class ModelInfo:
-    classes: tuple[str, ...]
-    input_width: int
-    input_height: int
-    conf: float  # the default score threshold
-    network: dict[str, Any]  # a NetworkConfig
-    training_data: str
-    training_steps: int
-
-    @property
-    def has_graphs(self) -> bool:
-        """False for a Cascade R-CNN head, whose shapes depend on the image: it needs PyTorch."""
-        return bool(self.network.get("head", {}).get("type") != "cascade_rcnn")
-
-    @property
-    def convolves_pixels(self) -> bool:
-        """False for a ResNet, which normalises them first."""
-        return bool(self.network["backbone"]["type"] != "resnet")
-
-    @property
-    def trunks(self) -> dict[str, dict[str, Any]]:
-        """The network and any companion, by the names that the graphs give their features."""
-        networks = {
-            FEATURES_NAME: self.network,
-            COMPANION_FEATURES_NAME: self.network.get("companion"),
-        }
-        return {name: network for name, network in networks.items() if network}
-
-    @property
-    def overlap_limit(self) -> float:
-        """The IoU above which the weaker of two boxes is suppressed. 0.5 is Cascade R-CNN's."""
-        return 0.55 if self.has_graphs else 0.5
-
-    def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **dataclasses.asdict(self)})
-
-
-def _fields(message: bytes) -> list[tuple[int, Any]]:
-    """A protobuf message's fields by number. Importing `onnx` for this would cost a second."""
-    fields: Any = UnknownFieldSet(Empty.FromString(message))
-    return [(each.field_number, each.data) for each in fields]
-
-
-def read_info(path: Path) -> ModelInfo:
-    """The description inside a `.safetensors` or `.onnx` file."""
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Puts the file's name to whatever is wrong with it."""
     if path.stat().st_size > _MAX_BYTES:
         raise UavDetectionError(f"{path} is over the limit of 2 GiB for a model file.")
     try:
-        if path.suffix == WEIGHTS:
-            with safe_open(path, "np") as weights:
-                metadata = weights.metadata() or {}
-        else:
-            entries = (
-                dict(_fields(e)) for n, e in _fields(path.read_bytes()) if n == _ONNX_METADATA
-            )
-            metadata = {entry[1].decode(): entry.get(2, b"").decode() for entry in entries}
-        if METADATA_KEY not in metadata:
-            raise UavDetectionError(f"{path} is not a model written by uav-detect.")
-        fields = json.loads(metadata[METADATA_KEY])
-        version = fields.pop("format_version")
-        if version != FORMAT_VERSION:
-            raise UavDetectionError(
-                f"{path} has model format {version}, and this release reads format "
-                f"{FORMAT_VERSION}. Upgrade uav_detection."
-            )
-        return ModelInfo(**{**fields, "classes": tuple(fields["classes"])})
+        yield
+    except UavDetectionError as error:
+        raise UavDetectionError(f"Cannot open {path}: {error}") from error
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise UavDetectionError(f"{path} has a wrong manifest. {'; '.join(problems)}") from error
     except (DecodeError, SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UavDetectionError(f"{path} is damaged or cut off: {error}") from error
+
+
+def _manifest(metadata: dict[str, str]) -> Manifest:
+    info = next(filter(None, (each.read_manifest(metadata) for each in families().values())), None)
+    if not info:
+        raise UavDetectionError("it is not a model written by uav-detect.")
+    if info.family not in families():
+        raise UavDetectionError(
+            f"this release has no model family '{info.family}'. {suggest(info.family, families())}"
+        )
+    return info
+
+
+def read_manifest(path: Path) -> Manifest:
+    """From inside a `.safetensors` or `.onnx` file."""
+    with _reading(path):
+        if path.suffix != WEIGHTS:
+            return _manifest(read_metadata(path.read_bytes()))
+        with safe_open(path, "np") as weights:
+            return _manifest(weights.metadata() or {})
 
 
 def with_model_suffix(path: Path, suffix: str) -> Path:
@@ -107,10 +67,15 @@ def with_model_suffix(path: Path, suffix: str) -> Path:
     return path.with_name(path.name.removesuffix(own) + suffix)
 
 
+def all_files(path: Path) -> list[Path]:
+    """Every file that the model with this one may have."""
+    return [with_model_suffix(path, suffix) for suffix in _SUFFIXES]
+
+
 @dataclass(frozen=True)
 class Model:
     path: Path  # the file that `info` came from
-    info: ModelInfo
+    info: Manifest
 
     @property
     def name(self) -> str:
@@ -127,9 +92,30 @@ class Model:
             remedy += " --int8 TRAINING_DATA"
         if not path.is_file():
             raise UavDetectionError(f"{path} is missing. {remedy}")
-        if path != self.path and read_info(path) != self.info:
+        if path != self.path and read_manifest(path) != self.info:
             raise UavDetectionError(f"{path} is not the same model as {self.path}. {remedy}")
         return path
+
+    def graph(self, suffix: str) -> bytes:
+        """One of the model's graphs, self-contained even if its file is packed."""
+        path = self.file(suffix)
+        with _reading(path):
+            graph = path.read_bytes()
+            metadata = read_metadata(graph)
+            if KERNELS_KEY not in metadata:
+                return graph
+            weights = with_model_suffix(path, WEIGHTS)
+            if not weights.is_file():
+                raise UavDetectionError(f"it is packed, and so needs {weights.name} beside it.")
+            return unpack(graph, metadata, weights)
+
+
+def check_new_model(out: Path, sources: Iterable[Model], overwrite: bool) -> None:
+    """Refuse to write a model over its sources, or unasked over another."""
+    if out.suffix != WEIGHTS:
+        raise UavDetectionError(f"{out} must end in {WEIGHTS}.")
+    inputs = [path for source in sources for path in all_files(source.path)]
+    check_outputs(all_files(out)[::-1], inputs, overwrite)
 
 
 def _shipped_models() -> dict[str, Path]:
@@ -154,7 +140,7 @@ def find_model(name_or_path: str | os.PathLike[str]) -> Model:
         path = shipped[name]
     if not path.is_file():
         raise UavDetectionError(f"The model file {path} does not exist.")
-    info = read_info(path)
-    if info.training_steps < 1:
+    info = read_manifest(path)
+    if info.training_steps == 0:
         raise UavDetectionError(f"{path} is untrained, so its detections would be noise.")
     return Model(path, info)

@@ -78,7 +78,7 @@ def backends_for(model: Model) -> list[str]:
     return [
         name
         for name, each in BACKENDS.items()
-        if model.info.has_graphs or not each.reads_graph
+        if (model.info.has_graphs if each.reads_graph else model.info.network)
         if not each.int8_graph or with_model_suffix(model.path, each.int8_graph).is_file()
     ]
 
@@ -127,10 +127,11 @@ def check_backend(model: Model, backend: str) -> None:
         raise UavDetectionError(f"No backend '{backend}'. {suggest(backend, BACKEND_CHOICES)}")
     usable = backends_for(model)
     if backend not in ("auto", *usable):
-        if model.info.has_graphs:
-            model.file(str(BACKENDS[backend].int8_graph))  # says how to write it
+        if model.info.has_graphs and (suffix := BACKENDS[backend].int8_graph):
+            model.file(suffix)  # says how to write it
+        lacks = "ONNX graph" if BACKENDS[backend].reads_graph else "PyTorch network"
         raise UavDetectionError(
-            f"{model.name} has a Cascade R-CNN head, which runs only on {' and '.join(usable)}."
+            f"{model.name} has no {lacks}, and runs only on {' and '.join(usable)}."
         )
 
 

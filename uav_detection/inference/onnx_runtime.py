@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 
-from uav_detection.core.model_files import GRAPH, INPUT_NAME, OUTPUT_NAMES, Model
-from uav_detection.inference.runtime import Candidates, Runtime
+from uav_detection.core.families import Candidates
+from uav_detection.core.model_files import GRAPH, Model
+from uav_detection.inference.runtime import Runtime
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
 
@@ -21,9 +22,8 @@ class OnnxRuntime(Runtime):
         # Threads that spin between frames would take the cores from the rest of the robot.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(
-            model.file(GRAPH).read_bytes(), options, providers=["CPUExecutionProvider"]
+            model.graph(GRAPH), options, providers=["CPUExecutionProvider"]
         )
 
     def run(self) -> Candidates:
-        xyxy, scores = self._session.run(OUTPUT_NAMES, {INPUT_NAME: self.canvas[None]})
-        return xyxy[0], scores[0]
+        return self.family.decode(self._session.run(self.info.output_names, self.family.inputs))

@@ -87,6 +87,9 @@ def keep_pixels_whole(ops: Any, graph: Any) -> None:
     steps.replace_source_output(ops.multiply(steps.get_source_output(), _number(2)).output(0))
 
 
+REWRITES = {each.__name__: each for each in (sample_by_rows, keep_channels_last, keep_pixels_whole)}
+
+
 def split(openvino: Any, graph: Any, names: Collection[str], reads_pixels: bool) -> tuple[Any, Any]:
     """The named trunks and the rest as models of their own, since precision is set for a model.
 

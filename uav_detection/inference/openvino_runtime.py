@@ -10,14 +10,11 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from uav_detection.core.model_files import GRAPH, INT8_GRAPH, OUTPUT_NAMES, Model, ModelInfo
-from uav_detection.inference.openvino_graphs import (
-    keep_channels_last,
-    keep_pixels_whole,
-    sample_by_rows,
-    split,
-)
-from uav_detection.inference.runtime import Candidates, Runtime
+from uav_detection.core.families import Candidates
+from uav_detection.core.manifest import Manifest
+from uav_detection.core.model_files import GRAPH, INT8_GRAPH, Model
+from uav_detection.inference.openvino_graphs import REWRITES, split
+from uav_detection.inference.runtime import Runtime
 
 _LANES = 2  # each holds its own activations, so more would cost memory
 _CORE_LOCK = threading.Lock()
@@ -61,42 +58,41 @@ def _fastest_float(core: Any) -> str:
 class _Lane(Runtime):
     """A request for each compiled part of the graph, which feed one another."""
 
-    def __init__(self, info: ModelInfo, compiled: Sequence[Any]) -> None:
+    def __init__(self, info: Manifest, compiled: Sequence[Any]) -> None:
         super().__init__(info)
         self._requests = [part.create_infer_request() for part in compiled]
         for trunk, rest in itertools.pairwise(self._requests):
             tensors = [*trunk.output_tensors, *trunk.input_tensors]
             for number in range(len(rest.model_inputs)):
                 rest.set_input_tensor(number, tensors[number])
-        self.canvas = self._requests[0].get_input_tensor().data[0]
+        inputs = self.family.inputs
+        inputs.update({name: self._requests[0].get_tensor(name).data for name in inputs})
 
     def run(self) -> Candidates:
         for request in self._requests:
             outputs = request.infer(share_outputs=True)
-        xyxy, scores = (outputs[name][0] for name in OUTPUT_NAMES)
-        return xyxy, scores
+        return self.family.decode([outputs[name] for name in self.info.output_names])
 
 
 class OpenVinoRuntime(_Lane):
     def __init__(self, model: Model, suffix: str = GRAPH, exact: bool = False) -> None:
         openvino = import_openvino()
         self._core = shared_core()
-        graph = self._core.read_model(model.file(suffix).read_bytes())
-        sample_by_rows(openvino.opset13, graph)
-        self._parts, name = [(graph, "f32")], "INT8"
-        if suffix == GRAPH:
-            keep_channels_last(openvino.opset13, graph)
-            # Deformable sampling holds positions too, which bf16 would move by half a cell.
-            reducible = [key for key, each in model.info.trunks.items() if not each.get("msp")]
-            precision = _fastest_float(self._core) if reducible and not exact else "f32"
-            name = {"f32": "FP32", "f16": "FP16"}.get(precision, precision)
-            if precision != "f32":
+        graph = self._core.read_model(model.graph(suffix))
+        unsuited = "keep_pixels_whole" if suffix == GRAPH else "keep_channels_last"
+        for rewrite in model.info.rewrites:
+            if rewrite != unsuited:
+                REWRITES[rewrite](openvino.opset13, graph)
+        self._parts, name = [(graph, "f32")], "FP32" if suffix == GRAPH else "INT8"
+        if suffix == GRAPH and not exact:
+            hint = _fastest_float(self._core)
+            precision = {"f16": "fp16"}.get(hint, hint)
+            reducible = [each.output for each in model.info.trunks if precision in each.precisions]
+            if reducible:
                 mixed = len(reducible) < len(model.info.trunks)
                 trunks, rest = split(openvino, graph, reducible, reads_pixels=mixed)
-                self._parts = [(trunks, precision), (rest, "f32")]
-                name = f"partly {name}" if mixed else name
-        elif model.info.convolves_pixels:
-            keep_pixels_whole(openvino.opset13, graph)
+                self._parts = [(trunks, hint), (rest, "f32")]
+                name = ("partly " if mixed else "") + precision.replace("fp", "FP")
         self._lanes: list[Runtime] = []
         super().__init__(model.info, self._compile({"PERFORMANCE_HINT": "LATENCY"}))
         self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU, {name}"

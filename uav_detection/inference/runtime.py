@@ -4,25 +4,27 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.core.frame import Pixels
-from uav_detection.core.model_files import ModelInfo
-
-Candidates = tuple[NDArray[np.float32], NDArray[np.float32]]
+from uav_detection.core.families import Candidates, families
+from uav_detection.core.manifest import Manifest
 
 
 class Runtime(ABC):
-    """A loaded network. Write an image into `canvas`, then call `run`."""
+    """A loaded network. Give an image to `family.place`, then call `run`."""
 
     description: str  # library, version, device and precision
-    canvas: Pixels  # the runtime owns its input, so that a frame is resized straight into it
 
-    def __init__(self, info: ModelInfo) -> None:
+    def __init__(self, info: Manifest) -> None:
         self.info = info
-        self.canvas = np.zeros((info.input_height, info.input_width, 3), np.uint8)
+        self.family = families()[info.family](info)
+
+    @property
+    def canvas(self) -> NDArray[Any]:
+        """The image as the network reads it."""
+        return self.family.inputs[self.info.input_name][0]  # type: ignore[no-any-return]
 
     def lanes(self) -> Sequence[Runtime]:
         """Runtimes that share a batch between them, each on a thread of its own."""
@@ -30,4 +32,4 @@ class Runtime(ABC):
 
     @abstractmethod
     def run(self) -> Candidates:
-        """Boxes (k, 4) in canvas pixels and scores (k, classes), valid until the next run."""
+        """The family's decoded outputs, valid until the next run."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import itertools
 import logging
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from uav_detection.core.files import atomic_path, cache_folder
-from uav_detection.core.model_files import FEATURES_NAME, FP16_GRAPH, Model
+from uav_detection.core.manifest import Trunk
+from uav_detection.core.model_files import FP16_GRAPH, Model
 from uav_detection.errors import UavDetectionError
 
 logger = logging.getLogger(__name__)
@@ -24,27 +25,27 @@ def trt_logger(trt: Any) -> Any:
     return trt.Logger(trt.Logger.WARNING)
 
 
-def position_arithmetic(trt: Any, network: Any) -> list[Any]:
-    """The FP32 layers of the head and of deformable sampling that take a precision constraint."""
+def fp32_layers(trt: Any, network: Any, trunks: Sequence[Trunk]) -> list[Any]:
+    """The layers after the trunks, or in their FP32 scopes, that take a precision constraint."""
 
     def outputs(layer: Any) -> list[Any]:
         return [layer.get_output(index) for index in range(layer.num_outputs)]
 
     layers = [network.get_layer(index) for index in range(network.num_layers)]
-    sampling = [layer for layer in layers if "/deformable_sampling/" in layer.name]
-    from_features = itertools.dropwhile(
-        lambda layer: all(output.name != FEATURES_NAME for output in outputs(layer)), layers
-    )
+    scopes = [scope for trunk in trunks for scope in trunk.fp32_scopes]
+    scoped = [layer for layer in layers if any(scope in layer.name for scope in scopes)]
+    places = {output.name: n for n, layer in enumerate(layers) for output in outputs(layer)}
+    end = max((places[trunk.output] for trunk in trunks), default=0)
     exempt = (trt.LayerType.CAST, trt.LayerType.IDENTITY, trt.LayerType.TOPK)
     return [
         layer
-        for layer in (*sampling, *from_features)
+        for layer in (*scoped, *layers[end:])
         if layer.type not in exempt
         and all(output.dtype == trt.float32 for output in outputs(layer))
     ]
 
 
-def prepare_build(trt: Any, graph: bytes) -> tuple[Any, Any, Any, Any]:
+def prepare_build(trt: Any, graph: bytes, trunks: Sequence[Trunk]) -> tuple[Any, Any, Any, Any]:
     """The builder, the parsed network, its configuration, and the parser that owns the weights."""
     builder = trt.Builder(trt_logger(trt))
     flags = trt.NetworkDefinitionCreationFlag
@@ -63,16 +64,16 @@ def prepare_build(trt: Any, graph: bytes) -> tuple[Any, Any, Any, Any]:
         if b"QuantizeLinear" in graph:
             config.set_flag(trt.BuilderFlag.INT8)
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
-        for layer in position_arithmetic(trt, network):
+        for layer in fp32_layers(trt, network, trunks):
             layer.precision = trt.float32
             for index in range(layer.num_outputs):
                 layer.set_output_type(index, trt.float32)
     return builder, network, config, parser
 
 
-def build_plan(trt: Any, graph: bytes) -> bytes:
+def build_plan(trt: Any, graph: bytes, trunks: Sequence[Trunk]) -> bytes:
     """A serialised engine for this machine's GPU."""
-    builder, network, config, _parser = prepare_build(trt, graph)
+    builder, network, config, _parser = prepare_build(trt, graph, trunks)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise UavDetectionError(f"TensorRT {trt.__version__} could not build the engine.")
@@ -85,7 +86,7 @@ def precision_of(suffix: str) -> str:
 
 def load_engine(trt: Any, runtime: Any, model: Model, gpu: str, suffix: str = FP16_GRAPH) -> Any:
     """The model's engine from the cache, built first if it is missing or does not load."""
-    graph = model.file(suffix).read_bytes()
+    graph = model.graph(suffix)
     digest = hashlib.sha256(graph + f"{trt.__version__} {gpu}".encode()).hexdigest()[:24]
     shape = f"{model.info.input_width}x{model.info.input_height}"
     path = (
@@ -99,7 +100,7 @@ def load_engine(trt: Any, runtime: Any, model: Model, gpu: str, suffix: str = FP
         logger.warning("The cached engine %s does not load.", path)
     logger.info("Building a TensorRT engine for %s. This happens once and can take minutes.", gpu)
     started = time.monotonic()
-    plan = build_plan(trt, graph)
+    plan = build_plan(trt, graph, model.info.trunks)
     engine = runtime.deserialize_cuda_engine(plan)
     if engine is None:
         raise UavDetectionError("TensorRT cannot load the engine that it has just built.")

@@ -6,16 +6,11 @@ import importlib
 
 import numpy as np
 
-from uav_detection.core.model_files import (
-    FP16_GRAPH,
-    INPUT_NAME,
-    OUTPUT_NAMES,
-    TENSORRT_INT8_GRAPH,
-    Model,
-)
+from uav_detection.core.families import Candidates
+from uav_detection.core.model_files import FP16_GRAPH, TENSORRT_INT8_GRAPH, Model
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference import cuda
-from uav_detection.inference.runtime import Candidates, Runtime
+from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.tensorrt_engines import load_engine, precision_of, trt_logger
 
 
@@ -30,9 +25,10 @@ class TensorRtRuntime(Runtime):
         self._context = self._engine.create_execution_context()
         if self._context is None:
             raise UavDetectionError("TensorRT cannot create a context. Is the GPU's memory full?")
-        self._image = self._bind(INPUT_NAME, np.uint8)
-        self._outputs = [self._bind(name, np.float32) for name in OUTPUT_NAMES]
-        self.canvas = self._image.host[0]
+        inputs = self.family.inputs
+        self._inputs = {name: self._bind(name, each.dtype.type) for name, each in inputs.items()}
+        inputs.update({name: buffer.host for name, buffer in self._inputs.items()})
+        self._outputs = [self._bind(name, np.float32) for name in self.info.output_names]
         self._stream = cuda.Stream()
         self._graph = self._stream.capture(self._enqueue)
 
@@ -45,7 +41,8 @@ class TensorRtRuntime(Runtime):
         return buffer
 
     def _enqueue(self) -> None:
-        self._stream.upload(self._image)
+        for buffer in self._inputs.values():
+            self._stream.upload(buffer)
         if not self._context.execute_async_v3(self._stream.handle):
             raise UavDetectionError("TensorRT could not run the engine.")
         for output in self._outputs:
@@ -54,8 +51,7 @@ class TensorRtRuntime(Runtime):
     def run(self) -> Candidates:
         self._stream.launch(self._graph)
         self._stream.wait()
-        xyxy, scores = self._outputs
-        return xyxy.host[0], scores.host[0]
+        return self.family.decode([output.host for output in self._outputs])
 
 
 def start_in_int8(model: Model) -> Runtime:

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uav_detection.core.boxes import Boxes, centres, sizes
+from uav_detection.core.manifest import TrainedScale
 
 AUTOMATIC = 0
-_UNTILED = (1920, 1200)  # the longer and the shorter side
-_LEAST_SCALE = 0.85  # of the tiles that are chosen automatically
 _OVERLAP_SHARE = 1 / 6  # of the input's shorter side
 _CUT_PIXELS, _CUT_SHARE = 2.0, 0.05  # this close to a tile's edge, a box may be part of an object
 _SHARED_SHARE = 0.1  # of the overlap. Both tiles report an object this close to their seam.
@@ -62,10 +61,9 @@ def _spans(side: int, tile: int, count: int) -> tuple[NDArray[np.int64], NDArray
 
 
 @functools.lru_cache(maxsize=64)
-def plan_tiles(
-    size: tuple[int, int], input_size: tuple[int, int], tiles: int = AUTOMATIC
-) -> Tiling:
+def plan_tiles(size: tuple[int, int], trained: TrainedScale, tiles: int = AUTOMATIC) -> Tiling:
     """The sharpest view of a frame with at most this many tiles. Tiles never enlarge it."""
+    input_size, untiled = trained.input_size, trained.max_untiled_size
     overlap = min(input_size) * _OVERLAP_SHARE
 
     def grid_for(scale: float) -> tuple[int, int]:
@@ -79,8 +77,8 @@ def plan_tiles(
         return (count * (input_size[axis] - overlap) + overlap) / size[axis]
 
     if tiles == AUTOMATIC:
-        small = max(size) <= _UNTILED[0] and min(size) <= _UNTILED[1]
-        grid = (1, 1) if small else grid_for(_LEAST_SCALE)
+        small = max(size) <= max(untiled) and min(size) <= min(untiled)
+        grid = (1, 1) if small else grid_for(trained.min_tile_scale)
     else:
         scales = [scale_along(a, n + 1) for a, most in enumerate(grid_for(1)) for n in range(most)]
         grids = (grid_for(min(scale, 1)) for scale in sorted(scales, reverse=True))

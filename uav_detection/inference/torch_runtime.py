@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import torch
 
-from uav_detection.core.model_files import WEIGHTS, Model, ModelInfo
+from uav_detection.core.families import Candidates
+from uav_detection.core.manifest import Manifest
+from uav_detection.core.model_files import WEIGHTS, Model
 from uav_detection.errors import BackendAbsentError
-from uav_detection.inference.runtime import Candidates, Runtime
+from uav_detection.inference.runtime import Runtime
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import load_network
 
@@ -16,7 +18,7 @@ _WARM_UP_RUNS = 3
 class TorchRuntime(Runtime):
     """Runs a network eagerly, on the device that holds it."""
 
-    def __init__(self, network: Network, info: ModelInfo) -> None:
+    def __init__(self, network: Network, info: Manifest) -> None:
         super().__init__(info)
         self._network = network.for_inference()
         self._device = next(network.parameters()).device
@@ -24,18 +26,18 @@ class TorchRuntime(Runtime):
 
     @torch.inference_mode()
     def run(self) -> Candidates:
-        xyxy, scores = self._network(torch.from_numpy(self.canvas)[None].to(self._device))
-        return xyxy[0].cpu().numpy(), scores[0].cpu().numpy()
+        outputs = self._network(torch.from_numpy(self.canvas)[None].to(self._device))
+        return self.family.decode([output.cpu().numpy() for output in outputs])
 
 
 class TorchCudaRuntime(Runtime):
-    def __init__(self, network: Network, info: ModelInfo) -> None:
+    def __init__(self, network: Network, info: Manifest) -> None:
         super().__init__(info)
         self.description = f"PyTorch {torch.__version__}, {torch.cuda.get_device_name()}, FP16"
         # The graph holds addresses only, so everything that it touches must stay referenced.
         self._network = network.for_inference(torch.float16).cuda()
         self._host_image = torch.from_numpy(self.canvas)[None].pin_memory()
-        self.canvas = self._host_image[0].numpy()
+        self.family.inputs[info.input_name] = self._host_image.numpy()
         self._image = self._host_image.cuda()
         self._stream = torch.cuda.Stream()
         self._stream.wait_stream(torch.cuda.current_stream())
@@ -54,8 +56,7 @@ class TorchCudaRuntime(Runtime):
             for host, output in zip(self._host_outputs, self._outputs, strict=True):
                 host.copy_(output, non_blocking=True)
         self._stream.synchronize()
-        xyxy, scores = self._host_outputs
-        return xyxy[0].numpy(), scores[0].numpy()
+        return self.family.decode([output.numpy() for output in self._host_outputs])
 
 
 def start_on_cpu(model: Model) -> Runtime:

@@ -101,7 +101,8 @@ class NetworkConfig(Settings):
     msp: MspConfig | None = None
     neck: Annotated[CascadeFusionFPNConfig | FPNConfig, Field(discriminator="type")]
     head: Annotated[DenseCascadeHeadConfig | CascadeRCNNHeadConfig, Field(discriminator="type")]
-    companion: NetworkConfig | None = None  # a second network, which judges the same boxes
+    companion: NetworkConfig | None = None  # an ensemble's second member
+    companion_weight: Annotated[float, Field(gt=0, lt=1)] = 1 / 3  # in the ensemble's mean
 
     @model_validator(mode="after")
     def _companion_fits(self) -> NetworkConfig:

@@ -19,7 +19,6 @@ _PRIOR_SIZE = 16.0  # pixels
 _OFF_PEAK_PENALTY = 2.0  # logits
 _CONTEXT = 1.5  # a stage samples a region this many times the box
 _STAGE_STEP = 0.2  # stages make small corrections
-_COMPANION_SHARE = 1 / 3  # of the answer, since the companion is the weaker network
 
 
 class Predictions(NamedTuple):
@@ -141,23 +140,25 @@ class DenseCascadeHead(nn.Module):
         return _mean_of_mirrored_cells(cells) if self.config.mirror else cells
 
     def forward(
-        self, pyramid: Pyramid, companion: tuple[DenseCascadeHead, Pyramid] | None = None
+        self, pyramid: Pyramid, member: tuple[DenseCascadeHead, Pyramid, float] | None = None
     ) -> tuple[Tensor, Tensor]:
         """With `mirror`, the batch's second half holds the mirror images of its first.
 
-        Both views and the companion judge the same cells, so their answers need no matching.
+        `member` is an ensemble's other head, its features and its weight. It and both views judge
+        the same cells, so their predictions need no matching.
         """
         features = pyramid[self.level]
         cells = self._cells_of_views(features)
-        if companion is None:
+        if member is None:
             predictions = self._judge(features, cells, self._best(cells))
         else:
-            other, other_features = companion[0], companion[1][self.level]
+            other, other_pyramid, weight = member
+            other_features = other_pyramid[self.level]
             other_cells = other._cells_of_views(other_features)
             indices = self._best((cells + other_cells) * 0.5)
             predictions = _mean(
                 self._judge(features, cells, indices),
                 other._judge(other_features, other_cells, indices),
-                _COMPANION_SHARE,
+                weight,
             )
         return predictions.xyxy, predictions.logits.sigmoid()

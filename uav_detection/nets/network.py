@@ -68,9 +68,9 @@ class Network(nn.Module):
         images = self._as_floats(images)
         if self.companion is None:
             return self.head(self._features_of_views(images))
-        # The companion's trunk goes first: runtimes keep all that follows this one's in FP32.
-        companion = self.companion.head, self.companion._features_of_views(images)
-        return self.head(self._features_of_views(images), companion)
+        features = self.companion._features_of_views(images)
+        member = self.companion.head, features, self.config.companion_weight
+        return self.head(self._features_of_views(images), member)
 
     def _own_loss(self, images: Tensor, targets: Targets) -> Losses:
         pyramid = self.features(images)
@@ -80,7 +80,7 @@ class Network(nn.Module):
             return self.head.loss(pyramid, targets)
 
     def loss(self, images: Tensor, targets: Targets) -> Losses:
-        """A companion learns by itself, since the two gain from making different mistakes."""
+        """Ensemble members learn apart, since they gain from making different mistakes."""
         own = self._own_loss(images, targets)
         if self.companion is None:
             return own

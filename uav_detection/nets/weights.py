@@ -8,7 +8,8 @@ import torch
 from safetensors.torch import load_file, save
 
 from uav_detection.core.files import atomic_path
-from uav_detection.core.model_files import METADATA_KEY, ModelInfo
+from uav_detection.core.manifest import Manifest
+from uav_detection.errors import UavDetectionError
 from uav_detection.nets.config import NetworkConfig
 from uav_detection.nets.network import Network
 
@@ -19,11 +20,22 @@ def write_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[s
         temporary.write_bytes(save(dense, metadata))
 
 
-def save_network(path: Path, network: Network, info: ModelInfo) -> None:
-    write_tensors(path, network.state_dict(), {METADATA_KEY: info.to_json()})
+def halved(network: Network) -> dict[str, torch.Tensor]:
+    """The state with its kernels in FP16. A batch norm's variances can be too large for that."""
+    tensors = network.state_dict()
+    for name, tensor in tensors.items():
+        if tensor.ndim > 1 and tensor.is_floating_point():
+            tensors[name] = tensor.half()
+            if not tensors[name].isfinite().all():
+                raise UavDetectionError(f"The weights of {name} do not fit into FP16.")
+    return tensors
 
 
-def load_network(path: Path, info: ModelInfo) -> Network:
+def save_network(path: Path, network: Network, info: Manifest) -> None:
+    write_tensors(path, network.state_dict(), info.to_metadata())
+
+
+def load_network(path: Path, info: Manifest) -> Network:
     network = Network(NetworkConfig.model_validate(info.network), len(info.classes))
     network.load_state_dict(load_file(path))
     return network.eval()

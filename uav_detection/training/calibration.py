@@ -15,6 +15,7 @@ from uav_detection.core.resizing import letterbox
 from uav_detection.datasets.labelled import LabelledImage
 from uav_detection.inference.openvino_runtime import shared_core
 from uav_detection.io.images import read_image
+from uav_detection.training.export import in_head
 
 Values = NDArray[np.float32]
 
@@ -30,12 +31,18 @@ class Activations(NamedTuple):
 
 
 def trunk_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    return [n for n in graph.node if n.op_type == "Conv" and not n.name.startswith("/head/")]
+    """Grouped ones stay in floats: they have few weights, and lose most by rounding."""
+    return [
+        node
+        for node in graph.node
+        if node.op_type == "Conv" and not in_head(node)
+        if onnx.helper.get_node_attr_value(node, "group") == 1
+    ]
 
 
 def calibrate(model: Model, images: Sequence[LabelledImage]) -> dict[str, Activations]:
     """By the name of each convolution."""
-    probed, random = onnx.load(model.file(GRAPH)), np.random.default_rng(0)
+    probed, random = onnx.load_from_string(model.graph(GRAPH)), np.random.default_rng(0)
     nodes = trunk_convolutions(probed.graph)
     names = list(dict.fromkeys(node.input[0] for node in nodes))
     del probed.graph.output[:]
@@ -62,7 +69,7 @@ def calibrate(model: Model, images: Sequence[LabelledImage]) -> dict[str, Activa
             windows = np.lib.stride_tricks.sliding_window_view(padded, (len(maps), *kernel))[0]
             rows, columns = (random.integers(side, size=_PATCHES) for side in maps.shape[1:])
             patches[number].append(windows[rows, columns].reshape(_PATCHES, -1))
-    if model.info.convolves_pixels:
+    if "keep_pixels_whole" in model.info.rewrites:  # the first convolution reads raw pixels
         ends[0] = [np.array([0, 255], np.float32)]
     return {
         node.name: Activations(

@@ -10,17 +10,8 @@ import onnx
 import torch
 
 from uav_detection.core.files import atomic_path
-from uav_detection.core.model_files import (
-    FP16_GRAPH,
-    GRAPH,
-    INPUT_NAME,
-    METADATA_KEY,
-    OUTPUT_NAMES,
-    WEIGHTS,
-    Model,
-    ModelInfo,
-    with_model_suffix,
-)
+from uav_detection.core.manifest import Manifest
+from uav_detection.core.model_files import FP16_GRAPH, GRAPH, WEIGHTS, Model, with_model_suffix
 from uav_detection.errors import UavDetectionError
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import load_network
@@ -28,16 +19,25 @@ from uav_detection.nets.weights import load_network
 _OPSET = 17  # the newest that TensorRT 8.6 parses
 
 
-def _name_features(graph: onnx.GraphProto, info: ModelInfo) -> None:
-    """Name the tensors that the heads read, so that runtimes can keep the heads in FP32."""
-    heads = (node for node in graph.node if node.op_type == "Conv" and "/head/" in node.name)
-    renamed = dict(zip((node.input[0] for node in heads), info.trunks, strict=True))
+def in_head(node: onnx.NodeProto) -> bool:
+    return bool(node.name.startswith("/head/"))
+
+
+def _name_trunk_outputs(graph: onnx.GraphProto, info: Manifest) -> None:
+    """Give the manifest's names to the tensors that carry the image into the head."""
+    from_pixels = {info.input_name}
+    for node in graph.node:
+        if not in_head(node) and from_pixels.intersection(node.input):
+            from_pixels.update(node.output)
+    read = (name for node in filter(in_head, graph.node) for name in node.input)
+    outputs = dict.fromkeys(name for name in read if name in from_pixels)
+    renamed = dict(zip(outputs, (trunk.output for trunk in info.trunks), strict=True))
     for node in graph.node:
         for names in (node.input, node.output):
             names[:] = [renamed.get(name, name) for name in names]
 
 
-def to_onnx(network: Network, info: ModelInfo, dtype: torch.dtype) -> onnx.ModelProto:
+def to_onnx(network: Network, info: Manifest, dtype: torch.dtype) -> onnx.ModelProto:
     image = torch.zeros((1, info.input_height, info.input_width, 3), dtype=torch.uint8)
     buffer = io.BytesIO()
     with warnings.catch_warnings():
@@ -47,14 +47,14 @@ def to_onnx(network: Network, info: ModelInfo, dtype: torch.dtype) -> onnx.Model
             network.for_inference(dtype),
             (image,),
             buffer,  # type: ignore[arg-type]
-            input_names=[INPUT_NAME],
-            output_names=OUTPUT_NAMES,
+            input_names=[info.input_name],
+            output_names=info.output_names,
             opset_version=_OPSET,
             dynamo=False,
         )
     graph = onnx.load_from_string(buffer.getvalue())
-    _name_features(graph.graph, info)
-    onnx.helper.set_model_props(graph, {METADATA_KEY: info.to_json()})
+    _name_trunk_outputs(graph.graph, info)
+    onnx.helper.set_model_props(graph, info.to_metadata())
     return graph
 
 

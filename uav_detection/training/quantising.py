@@ -35,7 +35,7 @@ _CPU_WEIGHT_STEPS = 63  # 8 bits would overflow the 16-bit sums of a CPU with no
 
 def _with_int8(model: Model, seen: dict[str, Activations], symmetric: bool) -> onnx.ModelProto:
     """TensorRT takes only symmetric INT8. A CPU gains a bit from unsigned activations."""
-    quantised = onnx.load(model.file(GRAPH))
+    quantised = onnx.load_from_string(model.graph(GRAPH))
     graph, nodes, done = quantised.graph, [], set()
     tensors = {each.name: each for each in graph.initializer}
 
@@ -83,10 +83,12 @@ def _with_int8(model: Model, seen: dict[str, Activations], symmetric: bool) -> o
 
 def quantise(model: Model, data: Path) -> list[Path]:
     """Write the INT8 graphs beside the model, unless they lose too much on held-out images."""
-    if model.info.network.get("msp"):
-        raise UavDetectionError(f"{model.name} has MSP, whose sampling positions need FP32.")
-    if model.info.network.get("companion"):
-        raise UavDetectionError(f"{model.name} has a companion, and INT8 is for one network alone.")
+    if not model.info.has_graphs or any(
+        "int8" not in each.precisions for each in model.info.trunks
+    ):
+        raise UavDetectionError(
+            f"{model.name} cannot run in INT8, which needs a dense head, no MSP and no ensemble."
+        )
     training, held_out = read_with_held_out(data)
     held_out = held_out.with_classes(model.info.classes)
     spacing = max(1, len(training.images) // _CALIBRATION_IMAGES)

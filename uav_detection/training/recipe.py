@@ -17,6 +17,13 @@ from pydantic import (
 )
 
 from uav_detection.core.files import shipped_folder
+from uav_detection.core.manifest import (
+    MIN_TILE_SCALE,
+    Size,
+    TileScale,
+    TrainedScale,
+    default_untiled_size,
+)
 from uav_detection.core.model_files import Model
 from uav_detection.core.yaml_files import read_yaml
 from uav_detection.datasets.splits import HELD_OUT_SHARE
@@ -96,8 +103,16 @@ class TrainingConfig(Settings):
 class Recipe(Settings):
     input_width: Side = 1280
     input_height: Side = 736
+    max_untiled_size: Size | None = None  # the default follows the input
+    min_tile_scale: TileScale = MIN_TILE_SCALE
     network: NetworkConfig
     training: TrainingConfig = TrainingConfig()
+
+    @property
+    def scale(self) -> TrainedScale:
+        size = self.input_width, self.input_height
+        untiled = self.max_untiled_size or default_untiled_size(size)
+        return TrainedScale(size, untiled, self.min_tile_scale)
 
     def changed(self, changes: dict[str, Any], source: object = "The recipe") -> Recipe:
         return checked(Recipe, _merged(self.model_dump(mode="json"), changes), source)
@@ -159,7 +174,9 @@ def load_recipe(name_or_path: str, folder: Path = Path()) -> Recipe:
 def fine_tuning_recipe(model: Model, name_or_path: str = "fine_tune") -> Recipe:
     """A recipe that starts from a model. A file that names no backbone changes its network."""
     info, content = model.info, _content(name_or_path, Path())
-    base = {"input_width": info.input_width, "input_height": info.input_height}
+    base: dict[str, Any] = {"input_width": info.input_width, "input_height": info.input_height}
+    if all(content.get(key, side) == side for key, side in base.items()):
+        base |= {"max_untiled_size": info.max_untiled_size, "min_tile_scale": info.min_tile_scale}
     network = content.get("network")
     has_own = isinstance(network, dict) and "backbone" in network
     content = _merged(base if has_own else {**base, "network": info.network}, content)

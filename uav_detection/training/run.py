@@ -16,8 +16,9 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
+from uav_detection.core.families.native import new_manifest
 from uav_detection.core.files import atomic_path
-from uav_detection.core.model_files import ModelInfo, find_model, with_model_suffix
+from uav_detection.core.model_files import find_model, with_model_suffix
 from uav_detection.datasets.finding import read_for_training
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
@@ -70,17 +71,16 @@ class Run:
                 raise UavDetectionError(
                     f"The run in {folder} was started on other images or labels."
                 )
-            training_data = description.get("training_data", training_data)
+            training_data = description["training_data"]
         else:
             earlier = initialise(network, training.classes, self.config.start_from)
             if earlier not in (None, training_data):
                 training_data += f", after {earlier}"
-        self.info = ModelInfo(
+        self.info = new_manifest(
+            recipe.network.model_dump(mode="json"),
+            recipe.scale,
             classes=training.classes,
-            input_width=recipe.input_width,
-            input_height=recipe.input_height,
             conf=SCORE_FLOOR,
-            network=recipe.network.model_dump(mode="json"),
             training_data=training_data,
             training_steps=0,
         )

@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import nn
 
+from uav_detection.core.families.native import FORMAT_1_UNTILED_SIZE, network_from_format_1
 from uav_detection.errors import UavDetectionError
 from uav_detection.nets.losses import Losses
 from uav_detection.nets.network import Network
@@ -24,7 +25,7 @@ from uav_detection.training.optimisers import make_optimisers, rate_factor
 from uav_detection.training.processes import Processes
 from uav_detection.training.recipe import Recipe
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 _METADATA_KEY = "uav_detection_checkpoint"
 _AVERAGE_STEPS = 1000
 _GRADIENT_LIMITS = {"muon": 10.0, "sgd": 35.0}
@@ -45,6 +46,17 @@ def autocast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def _from_format_1(description: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
+    if "training_data" not in description:
+        raise UavDetectionError(f"{checkpoint} is older than release 0.4.0. Resume it with 0.4.0.")
+    recipe = description["recipe"]
+    changes = {
+        "max_untiled_size": FORMAT_1_UNTILED_SIZE,
+        "network": network_from_format_1(recipe["network"]),
+    }
+    return {**description, "recipe": recipe | changes}
+
+
 def read_run_description(checkpoint: Path) -> dict[str, Any]:
     """A checkpoint's recipe, data and progress."""
     try:
@@ -52,10 +64,12 @@ def read_run_description(checkpoint: Path) -> dict[str, Any]:
             description: dict[str, Any] = json.loads((stored.metadata() or {})[_METADATA_KEY])
     except (SafetensorError, KeyError, ValueError) as error:
         raise UavDetectionError(f"{checkpoint} is damaged or is no checkpoint: {error}") from error
+    if description["format_version"] == 1:
+        return _from_format_1(description, checkpoint)
     if description["format_version"] != CHECKPOINT_VERSION:
         raise UavDetectionError(
             f"{checkpoint} has checkpoint format {description['format_version']}, and this "
-            f"release reads format {CHECKPOINT_VERSION}. Upgrade uav_detection."
+            f"release reads formats up to {CHECKPOINT_VERSION}. Upgrade uav_detection."
         )
     return description
 
@@ -153,7 +167,7 @@ class TrainingState:
     def load(self, path: Path) -> None:
         description = read_run_description(path)
         self.progress = Progress(**description["progress"])
-        if description.get("loss_scaler"):
+        if description["loss_scaler"]:  # empty unless the run was in FP16
             self.scaler.load_state_dict(description["loss_scaler"])
         groups: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
         for key, tensor in load_file(path).items():

@@ -42,7 +42,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         self.size = self.own_size * processes
         self.pictures: Mosaics | WholeFrames
         if self.config.augmentation == "mosaic":
-            cached = cache_images(images, (recipe.input_width, recipe.input_height))
+            cached = cache_images(images, recipe.scale)
             false_alarms = None
             if wanted := self.config.mosaic.false_alarms:
                 false_alarms = find_false_alarms(dataset, wanted.model or self.config.start_from)

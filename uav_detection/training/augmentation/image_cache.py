@@ -16,6 +16,7 @@ import numpy as np
 from tqdm import tqdm
 
 from uav_detection.core.files import atomic_path, cache_folder
+from uav_detection.core.manifest import TrainedScale
 from uav_detection.core.resizing import fitted_size
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import LabelledImage
@@ -55,17 +56,17 @@ def _entry(image: LabelledImage) -> _Entry:
     return _Entry(image, path, read_geometry(image.path)[:2])
 
 
-def _cache_image(entry: _Entry, input_size: tuple[int, int]) -> CachedImage:
+def _cache_image(entry: _Entry, trained: TrainedScale) -> CachedImage:
     if not entry.path.exists():
         with atomic_path(entry.path, durable=False) as temporary:
             np.save(temporary, read_image(entry.image.path))
-    tiling = plan_tiles(entry.size, input_size)
-    whole = fitted_size(entry.size, input_size)[0] / entry.size[0]
+    tiling = plan_tiles(entry.size, trained)
+    whole = fitted_size(entry.size, trained.input_size)[0] / entry.size[0]
     image = dataclasses.replace(entry.image, path=entry.path)
     return CachedImage(image, tiling.scale if len(tiling.tiles) else whole)
 
 
-def cache_images(images: Sequence[LabelledImage], input_size: tuple[int, int]) -> list[CachedImage]:
+def cache_images(images: Sequence[LabelledImage], trained: TrainedScale) -> list[CachedImage]:
     """At full size: a tile is then resampled once, as a frame is in flight, and is as sharp."""
     folder = cache_folder("training")
     entries = _for_each("Measuring images", _entry, images)
@@ -76,4 +77,4 @@ def cache_images(images: Sequence[LabelledImage], input_size: tuple[int, int]) -
             f"{free / 1e9:.1f} GB free. Set XDG_CACHE_HOME to a larger disk, or train with "
             "`augmentation: cropmix`, which needs no cache."
         )
-    return _for_each("Caching images", partial(_cache_image, input_size=input_size), entries)
+    return _for_each("Caching images", partial(_cache_image, trained=trained), entries)

@@ -1,0 +1,39 @@
+"""`uav-detect pack`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from uav_detection.cli import options
+from uav_detection.cli.export import int8_option
+from uav_detection.cli.join import out_option
+from uav_detection.core.model_files import find_model
+from uav_detection.errors import needs_train_extra
+
+
+@click.command()
+@click.argument("weights")
+@out_option
+@int8_option
+@click.option(
+    "--max-untiled-size",
+    type=(click.IntRange(1), click.IntRange(1)),
+    metavar="WIDTH HEIGHT",
+    help="The largest frame to detect in without tiles.  [default: the model's]",
+)
+@options.overwrite
+def pack(
+    weights: str,
+    out: Path,
+    data: Path | None,
+    max_untiled_size: tuple[int, int] | None,
+    overwrite: bool,
+) -> None:
+    """Write a model as the shipped ones are stored: its weights once, in FP16."""
+    with needs_train_extra():
+        from uav_detection.training.packing import pack as pack_model
+
+    for path in pack_model(find_model(weights), out, overwrite, data, max_untiled_size):
+        click.echo(path)

@@ -1,0 +1,47 @@
+"""Model families. Each module here holds one, as `FAMILY`, and is found by being here."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uav_detection.core.frame import Pixels
+from uav_detection.core.manifest import Manifest
+
+Candidates = tuple[NDArray[np.float32], NDArray[np.float32]]  # boxes (k, 4), scores (k, classes)
+
+
+class Family(ABC):
+    """How pixels go into the graphs of one kind of model, and how boxes come out."""
+
+    # By name. A runtime may swap each for a buffer of its own, so write into them in place.
+    inputs: dict[str, NDArray[Any]]
+
+    def __init__(self, info: Manifest) -> None:
+        self.info = info
+
+    @staticmethod
+    @abstractmethod
+    def read_manifest(metadata: Mapping[str, str]) -> Manifest | None:
+        """The manifest that a file's metadata gives, or None if it is not this family's."""
+
+    @abstractmethod
+    def place(self, pixels: Pixels) -> NDArray[np.float32]:
+        """Fill `inputs`. Returns the factors that take a decoded box to the size of `pixels`."""
+
+    @abstractmethod
+    def decode(self, outputs: Sequence[NDArray[Any]]) -> Candidates:
+        """From the outputs in the manifest's order. Boxes count from the placed pixels' corner."""
+
+
+@functools.cache
+def families() -> dict[str, type[Family]]:
+    names = (module.name for module in pkgutil.iter_modules(__path__))
+    return {name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in names}
