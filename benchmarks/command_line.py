@@ -20,7 +20,7 @@ from uav_detection.cli import options
 from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector
 from uav_detection.io.images import write_image
-from uav_detection.io.sources import Source
+from uav_detection.io.sources import open_source
 from uav_detection.io.video import VideoWriter
 
 
@@ -39,14 +39,14 @@ def main(video: Path, model: str, frames: int) -> None:
     with TemporaryDirectory() as scratch:
         inputs = [Path(scratch) / name for name in ("video.mp4", "folder", "bag")]
         with closing(VideoWriter(inputs[0], 30)) as writer:
-            for number, frame in zip(range(frames), itertools.cycle(Source(video))):
+            for number, frame in zip(range(frames), itertools.cycle(open_source(video))):
                 pixels = cast(Pixels, cv2.resize(frame.pixels, (1920, 1080)))
                 writer.write(pixels)
                 write_image(inputs[1] / f"{number:06d}.jpg", pixels)
         _seconds_of("make-bag", inputs[1], "--out", inputs[2])
         for path in inputs:
             started, detecting = time.perf_counter(), 0.0
-            for frame in Source(path).frames():
+            for frame in open_source(path).frames():
                 detecting += sum(detector.timed(frame.pixels)[1]) / 1000
             decoding = time.perf_counter() - started - detecting
             whole = _seconds_of("predict", path, "--model", model, "--out", f"{path}.jsonl")

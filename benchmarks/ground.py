@@ -16,7 +16,8 @@ from uav_detection.core.boxes import centres, pairwise_iou
 from uav_detection.io.bags.message_types import header_of
 from uav_detection.io.bags.reading import Bag
 from uav_detection.io.detection_messages import detections_from_message
-from uav_detection.io.topics import DETECTIONS_TOPIC, TARGETS_TOPIC, TELEMETRY_TOPICS
+from uav_detection.io.telemetry import telemetry_inputs
+from uav_detection.io.topics import DETECTIONS_TOPIC, TARGETS_TOPIC
 from uav_detection.msg import TargetArray
 from uav_detection.ros.isolation import isolate
 from uav_detection.simulation.fly_over import MOUNT
@@ -24,8 +25,8 @@ from uav_detection.simulation.fly_over import MOUNT
 
 def _start(module: str, *settings: str) -> subprocess.Popen[bytes]:
     words = [word for setting in settings for word in ("-p", setting)]
-    for role, topic in TELEMETRY_TOPICS.items():
-        words += ["-r", f"{topic}:=playback/{role}"]
+    for role, each in telemetry_inputs().items():
+        words += ["-r", f"{each.topic}:=playback/{role}"]
     return subprocess.Popen(
         [sys.executable, "-m", f"uav_detection.ros.{module}", "--ros-args", *words]
     )
@@ -59,9 +60,9 @@ def main(path: Path) -> None:
     boxes, places = (
         _by_stamp(m for _, m in bag.messages(t)) for t in ("/truth", "/truth/positions")
     )
-    info = next(bag.messages(f"/{TELEMETRY_TOPICS['camera_info']}"))[1]
+    info = next(bag.messages(f"/{telemetry_inputs()['camera_info'].topic}"))[1]
     focal_length, size = info.k[0], (info.width, info.height)
-    height = next(bag.messages(f"/{TELEMETRY_TOPICS['pose']}"))[1].pose.position.z
+    height = next(bag.messages(f"/{telemetry_inputs()['pose'].topic}"))[1].pose.position.z
     offsets = []  # of the detected boxes' centres, in metres on the ground
     for stamp, array in _by_stamp(arrays).items():
         ours, true = (detections_from_message(each[stamp]).xyxy for each in (found, boxes))

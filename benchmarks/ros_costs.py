@@ -25,7 +25,7 @@ from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector
 from uav_detection.io.bags.message_types import header_of
 from uav_detection.io.detection_messages import serialise_detections
-from uav_detection.io.sources import Source
+from uav_detection.io.sources import open_source
 from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC
 from uav_detection.ros.isolation import isolate
 from uav_detection.ros.messages import frame_to_message
@@ -135,7 +135,7 @@ def _latency(node: Any, frames: list[Pixels], detector: Detector, turns: int) ->
 @click.option("--turns", default=60, show_default=True)
 @click.option("-p", "settings", multiple=True, help="A parameter of the node, as track:=true.")
 def main(video: Path, turns: int, settings: tuple[str, ...]) -> None:
-    originals = itertools.islice(Source(video), _WARM_UP_TURNS + turns)
+    originals = itertools.islice(open_source(video), _WARM_UP_TURNS + turns)
     frames = [cast(Pixels, cv2.resize(frame.pixels, (1920, 1080))) for frame in originals]
     detector = Detector()
     isolate()

@@ -21,7 +21,7 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
-from uav_detection.io.sources import Source
+from uav_detection.io.sources import open_source
 from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
 from uav_detection.msg import FrameTimings
 from uav_detection.ros.isolation import isolate
@@ -45,7 +45,7 @@ sys.exit(main())
 
 def camera(video: Path, seconds: float, sent: Any) -> None:
     """One life of the camera. Like a real one, it does not wait for its listeners."""
-    frames = itertools.islice(Source(video), 0, 5 * DISTINCT_FRAMES, 5)
+    frames = itertools.islice(open_source(video), 0, 5 * DISTINCT_FRAMES, 5)
     images = [
         frame_to_message(np.asarray(cv2.resize(frame.pixels, (1920, 1080)), np.uint8), Header())
         for frame in frames

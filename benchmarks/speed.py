@@ -24,7 +24,7 @@ from uav_detection.core.frame import Pixels
 from uav_detection.core.resizing import letterbox
 from uav_detection.detector import Detector
 from uav_detection.inference.openvino_runtime import shared_core
-from uav_detection.io.sources import Source
+from uav_detection.io.sources import open_source
 
 _WARM_UP_TURNS = 10
 _SHAPE = (1080, 1920, 3)
@@ -79,7 +79,7 @@ def main(
     canvas = np.empty((*peer_input.shape[2:], 3), np.uint8)
 
     times = defaultdict(list)
-    source = itertools.cycle(itertools.islice(Source(frames), turns))
+    source = itertools.cycle(itertools.islice(open_source(frames), turns))
     for original in itertools.islice(source, _WARM_UP_TURNS + turns):
         frame = cast(Pixels, cv2.resize(original.pixels, _SHAPE[1::-1]))
         if ultralytics:

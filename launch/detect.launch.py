@@ -3,11 +3,12 @@
 from launch import LaunchContext, LaunchDescription
 from launch_ros.actions import Node
 
+from uav_detection.core.settings import PlaybackSettings
 from uav_detection.ros.launching import ARGUMENTS, describe, detector_and_player
 
 OWN_ARGUMENTS = {
     "video": "A video, or a folder of images, to play into the node",
-    "loop": "true to play the recording again and again",
+    "loop": PlaybackSettings.table()["loop"].description,
 }
 
 

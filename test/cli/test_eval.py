@@ -17,7 +17,7 @@ from uav_detection.core.detections import Detections
 from uav_detection.io.bags.message_types import FrameHeader
 from uav_detection.io.bags.writing import BagWriter
 from uav_detection.io.images import read_image, write_image
-from uav_detection.io.sources import Source
+from uav_detection.io.sources import open_source
 from uav_detection.io.video import VideoWriter
 
 BLANK = np.zeros((100, 200, 3), np.uint8)
@@ -117,7 +117,9 @@ def test_make_bag_keeps_the_pixels_that_a_detector_would_see(tmp_path, options):
     exif[0x0112] = 6
     Image.fromarray(pixels).save(folder / "d.jpg", exif=exif)
     run("make-bag", folder, *options)
-    for frame, path in zip(Source(tmp_path / options[1]), sorted(folder.iterdir()), strict=True):
+    for frame, path in zip(
+        open_source(tmp_path / options[1]), sorted(folder.iterdir()), strict=True
+    ):
         np.testing.assert_array_equal(frame.pixels, read_image(path))
     (folder / "e.jpg").write_text("")
     run("make-bag", folder, "--out", "broken", status=1)
@@ -176,7 +178,7 @@ def test_every_format_of_data_and_results(tmp_path, files, options):
         ([HIT, {"bbox": [1, 2, 3, 4]}], "entry 1: 'score' is missing"),
         ([{**HIT, "score": float("nan")}], "out of range"),
         ([{**HIT, "bbox": [1, 2, 3]}], "entry 0"),
-        ({"images": []}, "neither a COCO results list"),
+        ({"images": []}, "is none of these: a bag, a COCO results list"),
         ({"format_version": 2, "detections": []}, "has format 2"),
     ],
 )
@@ -290,7 +292,7 @@ def test_a_video_with_labels_and_its_bag(tmp_path):
         tmp_path, {"labels/1.txt": VISDRONE_ROW, "found/clip_000001.txt": "20,10,40,40,0.9,4,0,0"}
     )
     run("make-bag", "clip.mp4", "--truth", "labels", "--out", "clip")
-    assert Source(tmp_path / "clip").fps == pytest.approx(25)
+    assert open_source(tmp_path / "clip").fps == pytest.approx(25)
     for arguments in (["clip"], ["clip.mp4", "--truth", "labels"]):
         scores = evaluate(*arguments, "--results", "found")
         assert (scores["ap"], scores["frames"]) == (1, 1)

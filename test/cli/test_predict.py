@@ -9,7 +9,8 @@ from click.testing import CliRunner
 
 from uav_detection.cli.main import main
 from uav_detection.io.images import read_image
-from uav_detection.io.video import VideoReader, VideoWriter
+from uav_detection.io.sources import open_source
+from uav_detection.io.video import VideoWriter
 
 
 def predict(*arguments, status=0):
@@ -60,9 +61,9 @@ def test_video_in_and_drawn_video_out(tmp_path, scene):
     writer.close()
     predict(tmp_path / "in.mp4", "--out", tmp_path / "out.jsonl", "--draw", tmp_path / "out.mp4")
     assert [line["frame"] for line in lines(tmp_path / "out.jsonl")] == [0, 1, 2]
-    drawn = VideoReader(tmp_path / "out.mp4")
+    drawn = open_source(tmp_path / "out.mp4")
     assert drawn.fps == 25
-    assert [frame.shape for frame in drawn] == [scene.frame.shape] * 3
+    assert [frame.pixels.shape for frame in drawn] == [scene.frame.shape] * 3
 
 
 def test_drawing_marks_the_boxes(photos, tmp_path, detector, scene):
@@ -75,7 +76,7 @@ def test_drawing_marks_the_boxes(photos, tmp_path, detector, scene):
 
 def test_frames_of_mixed_sizes_all_reach_a_video(photos, tmp_path):
     predict(photos, "--draw", tmp_path / "out.mp4")
-    assert len(list(VideoReader(tmp_path / "out.mp4"))) == 2
+    assert len(list(open_source(tmp_path / "out.mp4"))) == 2
 
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.5])
@@ -112,7 +113,11 @@ def test_images_that_share_a_stem_do_not_replace_each_others_results(photos, tmp
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("absent.jpg", "does not exist"), ("notes.txt", "neither an image nor"), ("..", "no images")],
+    [
+        ("absent.jpg", "does not exist"),
+        ("notes.txt", "is none of these: a bag"),
+        ("..", "no images"),
+    ],
 )
 def test_bad_inputs_name_the_cause(photos, name, message):
     assert message in predict(photos / name, status=1).output

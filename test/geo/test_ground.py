@@ -11,10 +11,14 @@ from scipy.spatial.transform import Rotation
 
 from uav_detection.cli.main import main
 from uav_detection.core.detections import Detections
-from uav_detection.core.settings import GROUND_SETTINGS
+from uav_detection.core.frame import Frame
+from uav_detection.core.settings import GroundSettings
 from uav_detection.errors import UavDetectionError
-from uav_detection.geo.ground import Locator, Status, offset_coordinates, parse_mount
+from uav_detection.geo import ground
+from uav_detection.geo.ground import Status, offset_coordinates
+from uav_detection.geo.telemetry import parse_mount
 from uav_detection.io.bags.message_types import FrameHeader, build, build_header
+from uav_detection.io.telemetry import TelemetryReader
 
 SIZE, CENTRE = (1280, 720), (640, 360)
 MATRIX = np.array([[1000, 0, 639.5], [0, 1000, 359.5], [0, 0, 1]])
@@ -43,14 +47,15 @@ def calibration(seconds=0, **changes):
 def locate(pixels=CENTRE, at=10, size=SIZE, topic="/camera/image_raw", reports=(), **changes):
     """By default from 100 m up, heading east. `poses` and `info` replace those reports."""
     poses, info = changes.pop("poses", [pose(10)]), changes.pop("info", calibration())
-    settings = {name: each.default for name, each in GROUND_SETTINGS.items()}
-    locator = Locator({**settings, "mount": "0,45,0", **changes}, topic)
+    settings = GroundSettings(**{"mount": "0,45,0", **changes})
+    reader = TelemetryReader(settings, topic)
     for role, message in [*(("pose", each) for each in poses), ("camera_info", info), *reports]:
         if message:
-            locator.telemetry.add(role, message)
+            reader.add(role, message)
     middles = np.reshape(pixels, (-1, 2))
     found = Detections(np.c_[middles - 5, middles + 5], middles[:, 0], middles[:, 0], ())
-    return locator.locate(found, round(at * SECOND), size)
+    frame = Frame(np.empty((*size[::-1], 3), np.uint8), round(at * SECOND), 0)
+    return ground.locate(found, reader.telemetry.attach(frame), settings)
 
 
 def gimbal(*angles):
@@ -178,16 +183,16 @@ def test_points_projected_through_a_distorting_lens_are_found_again(model, coeff
     for _ in range(10):
         angles, place = random.uniform((-10, 50, -180), (10, 85, 180)), random.uniform(30, 150, 3)
         ahead, left, up = Rotation.from_euler("xyz", angles, True).as_matrix().T
-        ground = (
+        places = (
             place
             - place[2] * ahead / ahead[2]
             + random.uniform(-0.25, 0.25, (20, 3)) * (place[2], place[2], 0)
         )
-        seen = (ground - place) @ np.array([-left, -up, ahead]).T
+        seen = (places - place) @ np.array([-left, -up, ahead]).T
         project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
         pixels = project(seen[None], np.zeros(3), np.zeros(3), MATRIX, np.array(coefficients))[0]
         targets = locate(pixels + 0.5, mount="0,0,0", info=info, poses=[pose(10, place, angles)])
-        np.testing.assert_allclose(targets.positions, ground, atol=0.01)
+        np.testing.assert_allclose(targets.positions, places, atol=0.01)
     assert locate(np.empty((0, 2)), info=info).positions.shape == (0, 3)
 
 
@@ -201,9 +206,12 @@ def test_the_covariance_is_that_of_noisy_flights():
     )
 
 
-def fix(seconds, status=0):
+def fix(seconds, status=0, latitude=45.0, longitude=179.9995):
     return [
-        ("fix", stamped(seconds, status=Fields(status=status), latitude=45.0, longitude=179.9995))
+        (
+            "fix",
+            stamped(seconds, status=Fields(status=status), latitude=latitude, longitude=longitude),
+        )
     ]
 
 
@@ -213,7 +221,7 @@ def test_coordinates_start_from_where_the_vehicle_was_at_its_fix():
     np.testing.assert_allclose(
         locate(poses=poses, reports=fix(9)).coordinates[0], (45.001, -179.9995), atol=1e-7, rtol=0
     )
-    for reports in ([], fix(9, status=-1), fix(2)):
+    for reports in ([], fix(9, status=-1), fix(9, 0, 0.0, 0.0), fix(2)):
         targets = locate(poses=[pose(2), *poses], reports=reports)
         assert targets.statuses == [Status.LOCATED] and np.isnan(targets.coordinates).all()
 

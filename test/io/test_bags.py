@@ -12,7 +12,7 @@ from uav_detection.cli.main import main
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.bags.storage import zstd
 from uav_detection.io.images import write_image
-from uav_detection.io.sources import Source
+from uav_detection.io.sources import open_source
 
 FRAMES = list(np.random.default_rng(0).integers(256, size=(3, 6, 5, 3), dtype=np.uint8))
 
@@ -22,7 +22,7 @@ FRAMES = list(np.random.default_rng(0).integers(256, size=(3, 6, 5, 3), dtype=np
 def test_a_bag_or_its_one_file_gives_every_frame_exactly(tmp_path, storage, topic):
     bag = write_bag(tmp_path / "flight", {topic: FRAMES}, storage)
     (file,) = [path for path in bag.iterdir() if path.suffix != ".yaml"]
-    for source in (Source(bag), Source(file)):
+    for source in (open_source(bag), open_source(file)):
         assert source.fps == pytest.approx(5)
         np.testing.assert_array_equal([frame.pixels for frame in source], FRAMES)
 
@@ -30,31 +30,31 @@ def test_a_bag_or_its_one_file_gives_every_frame_exactly(tmp_path, storage, topi
 def test_a_folder_of_images_with_its_own_metadata_is_no_bag(tmp_path):
     write_image(tmp_path / "a.png", FRAMES[0])
     (tmp_path / "metadata.yaml").write_text("camera: nadir")
-    assert [frame.stem for frame in Source(tmp_path)] == ["a"]
+    assert [frame.origin.stem for frame in open_source(tmp_path)] == ["a"]
 
 
 def test_a_bag_written_by_rosbag2(real_data):
-    source = Source(real_data / "bags/mono8")
+    source = open_source(real_data / "bags/mono8")
     assert len(list(source)) == source.frame_count > 0
 
 
 def test_a_topic_needs_naming_only_among_several(tmp_path):
     bag = write_bag(tmp_path / "flight", {"/a": FRAMES, "/b": FRAMES[:1], "/unused": []})
-    assert Source(bag, "b").frame_count == 1
+    assert open_source(bag, "b").frame_count == 1
     for topic, message in ((None, "images on several topics"), ("/c", "no images on '/c'")):
         with pytest.raises(UavDetectionError, match=f"{message}. Name one of: /a, /b.$"):
-            Source(bag, topic)
+            open_source(bag, topic)
 
 
 @pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
 def test_empty_and_cut_off_bags_name_the_cause(tmp_path, storage):
     with pytest.raises(UavDetectionError, match="is empty, so it holds no images. Its topics: /a"):
-        Source(write_bag(tmp_path / "empty", {"/a": []}, storage))
+        open_source(write_bag(tmp_path / "empty", {"/a": []}, storage))
     bag = write_bag(tmp_path / "cut", {"/a": FRAMES}, storage)
     (file,) = [path for path in bag.iterdir() if path.suffix != ".yaml"]
     file.write_bytes(file.read_bytes()[:30])
     with pytest.raises(UavDetectionError, match="cut cannot be read"):
-        list(Source(bag))
+        list(open_source(bag))
 
 
 MANY = list(np.random.default_rng(1).integers(256, size=(40, 120, 160, 3), dtype=np.uint8))
@@ -66,7 +66,7 @@ def storage_file(bag):
 
 
 def pixels_of(path):
-    return [frame.pixels for frame in Source(path)]
+    return [frame.pixels for frame in open_source(path)]
 
 
 KINDS = [
@@ -134,7 +134,7 @@ def test_a_split_bag_is_read_in_order_with_or_without_its_metadata(tmp_path, cap
     np.testing.assert_array_equal(pixels_of(bag), MANY[1:11])
     (bag / "another.mcap").touch()
     with pytest.raises(UavDetectionError, match="holds several bags"):
-        Source(bag)
+        open_source(bag)
 
 
 def test_predict_reads_every_frame_and_reports_a_broken_one(tmp_path, scene, detector):

@@ -20,7 +20,7 @@ from vision_msgs.msg import LabelInfo, VisionInfo
 
 from uav_detection.core.boxes import pairwise_iou
 from uav_detection.core.model_files import GRAPH, find_model
-from uav_detection.core.settings import SETTINGS
+from uav_detection.core.settings import NodeSettings
 from uav_detection.detector import Detector
 from uav_detection.io.detection_messages import detections_from_message
 from uav_detection.ros.model_topics import LATCHED
@@ -79,7 +79,7 @@ def test_filters_change_live_and_bad_values_are_refused_with_the_reason(scene):
         assert_same_objects(rig.ask(scene.frame), expected, at_least=3)
 
         described = rig.call(
-            DescribeParameters, "describe_parameters", names=list(SETTINGS)
+            DescribeParameters, "describe_parameters", names=list(NodeSettings.table())
         ).descriptors
         assert all(each.description for each in described)
         assert [
@@ -190,7 +190,7 @@ def test_the_parameter_file_shows_the_defaults():
     text = (get_package_share_path("uav_detection") / "config/detector.yaml").read_text()
     listed = require("yaml").safe_load(text)["/**"]["ros__parameters"]
     assert {**listed, "classes": "", "mount": ""} == {
-        name: each.default for name, each in SETTINGS.items()
+        name: each.default for name, each in NodeSettings.table().items()
     }
 
 

@@ -20,6 +20,7 @@ from rig import OK, WARN, assert_same_objects, header, node_command, running, st
 from ament_index_python import get_package_share_path
 from sensor_msgs.msg import CompressedImage, Image
 
+from uav_detection.core.settings import NodeSettings
 from uav_detection.io.drawing import class_colour
 from uav_detection.io.encodings import decode_image
 from uav_detection.ros.messages import frame_to_message
@@ -160,7 +161,7 @@ def test_no_preview_is_drawn_without_a_viewer(rig, scene, monkeypatch):
     monkeypatch.setattr(
         Preview, "_publish", lambda _, view: drawn.append(threading.current_thread())
     )
-    preview, view = Preview(rig.node, {"preview_rate": 60}), View(scene.frame, None, None)
+    preview, view = Preview(rig.node, NodeSettings(preview_rate=60)), View(scene.frame, None, None)
     preview.offer(view)
     rig.pause(0.2)
     assert not drawn

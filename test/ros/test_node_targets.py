@@ -15,7 +15,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from uav_detection.detector import Detector
 from uav_detection.geo.ground import Status
-from uav_detection.io.topics import TELEMETRY_TOPICS
+from uav_detection.io.telemetry import telemetry_inputs
 from uav_detection.msg import Target, TargetArray, TrackCounts
 from uav_detection.ros.messages import frame_to_message
 
@@ -30,8 +30,8 @@ def test_a_played_fly_over_gives_ids_counts_positions_and_markers(tmp_path, scen
     bag = write_fly_over(tmp_path, scene, "--frames", 10, "--fps", 4)
     remaps = [
         word
-        for role, name in TELEMETRY_TOPICS.items()
-        for word in ("-r", f"{name}:=playback/{role}")
+        for role, each in telemetry_inputs().items()
+        for word in ("-r", f"{each.topic}:=playback/{role}")
     ]
     with running([*node_command("track:=true", "mount:=0,90,0", "classes:=car"), *remaps]) as rig:
         arrays, counts = rig.listen(TargetArray, "targets"), rig.listen(TrackCounts, "track_counts")

@@ -12,7 +12,8 @@ from rig import assert_same_objects, node_command, running, stop
 # isort: split
 from rosgraph_msgs.msg import Clock
 
-from uav_detection.io.video import VideoReader, VideoWriter
+from uav_detection.io.sources import open_source
+from uav_detection.io.video import VideoWriter
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -108,7 +109,7 @@ def demo(*arguments):
 def test_demo_plays_the_drawn_scene(tmp_path):
     output = demo("--folder", tmp_path)
     assert float(re.search(r"40 frames at .* ([\d.]+) detections a frame", output)[1]) >= 10
-    assert len(list(VideoReader(tmp_path / "drawn-scene-detections.mp4"))) == 40
+    assert len(list(open_source(tmp_path / "drawn-scene-detections.mp4"))) == 40
 
 
 def test_demo_plays_a_bag(tmp_path, scene):

@@ -7,21 +7,21 @@ import json
 import resource
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import click
 import cv2
 import numpy as np
 
 from uav_detection.cli import options
-from uav_detection.core.frame import Pixels
-from uav_detection.detector import Detector
+from uav_detection.core.frame import Frame, Pixels, stamp_of
+from uav_detection.core.settings import DetectorSettings
 from uav_detection.evaluation.tables import aligned
 from uav_detection.io.bags.message_types import FrameHeader
 from uav_detection.io.detection_messages import serialise_detections
 from uav_detection.io.encodings import decode_compressed
-from uav_detection.io.sources import Source
-from uav_detection.io.video import DEFAULT_FPS
+from uav_detection.io.sources import open_source
+from uav_detection.pipeline import Pipeline
 from uav_detection.simulation.drawn_scene import drawn_scenes
 
 FORMAT_VERSION = 1
@@ -48,22 +48,17 @@ def _parse_size(text: str) -> tuple[int, int]:
 
 
 def _measure(
-    detector: Detector, frames: Sequence[Pixels], size: tuple[int, ...], seconds: float, track: bool
+    pipeline: Pipeline, frames: Sequence[Pixels], size: tuple[int, ...], seconds: float
 ) -> dict[str, float]:
-    from uav_detection.tracking.tracker import Tracker  # SciPy is slow to import
-
-    tracker, rows, end = Tracker(), [], time.monotonic() + seconds
+    rows, end = [], time.monotonic() + seconds
     for number, original in enumerate(itertools.cycle([*frames, *frames[-2:0:-1]])):
         jpeg = cv2.imencode(".jpg", cv2.resize(original, size))[1]
         started = time.perf_counter()
-        frame = decode_compressed(jpeg, "jpeg")
+        frame = Frame(decode_compressed(jpeg, "jpeg"), stamp_of(number), stamp_of(number))
         decoded = time.perf_counter()
-        if track:
-            found, stages = tracker.follow(detector, frame, number / DEFAULT_FPS)
-        else:
-            found, stages = detector.timed(frame)
+        _, found, stages, _ = pipeline(frame)
         detected = time.perf_counter()
-        serialise_detections(found, FrameHeader(0, "camera"))
+        serialise_detections(found, FrameHeader.of(frame))
         message_ms = (time.perf_counter() - detected) * 1000
         rows.append(
             (len(found), (decoded - started) * 1000, *stages, message_ms, sum(stages) + message_ms)
@@ -77,13 +72,10 @@ def _measure(
 
 
 @click.command()
-@click.argument("path", metavar="[INPUT]", required=False, type=click.Path(path_type=Path))
+@click.argument("path", metavar="[INPUT]", required=False, type=click.Path())
 @options.topic
-@options.model
-@options.backend
-@click.option("--conf", type=float, help="The lowest score to report.  [default: the model's]")
-@options.tiles
-@click.option("--track", is_flag=True, help="Count the tracker's time under Boxes.")
+@options.options_for(DetectorSettings)
+@options.track
 @click.option(
     "--size",
     "sizes",
@@ -93,32 +85,32 @@ def _measure(
 @click.option("--seconds", type=click.FloatRange(0, 3600), default=4.0, help="For each size.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 def bench(
-    path: Path | None,
+    path: str | None,
     topic: str | None,
-    model: str,
-    backend: str,
-    conf: float | None,
-    tiles: int,
-    track: bool,
     sizes: tuple[str, ...],
     seconds: float,
     as_json: bool,
+    **values: Any,
 ) -> None:
-    """Time each stage on this machine, on your frames or on a drawn scene."""
+    """Time each stage on this machine, on your frames or on a drawn scene.
+
+    The tracker's time counts under Boxes.
+    """
     wanted: list[tuple[int, ...]] = [
         _parse_size(each) for each in sizes or (() if path else _SIZES)
     ]
     if path:
-        source = Source(path, topic)
+        source = open_source(path, topic)
         frames = [frame.pixels for frame in itertools.islice(source.frames(), _MOST_FRAMES)]
         source.require_all_read()
     else:
         frames = [scene.frame for scene in drawn_scenes(_LEAST_CALLS)]
+    pipeline = Pipeline(options.pipeline_settings(values))
     started = time.perf_counter()
-    detector = Detector(model, backend=backend, conf=conf, tiles=tiles)
+    model, detector = pipeline.settings.model, pipeline.detector
     loading = time.perf_counter() - started
     results = {
-        f"{size[0]}x{size[1]}": _measure(detector, frames, size, seconds, track)
+        f"{size[0]}x{size[1]}": _measure(pipeline, frames, size, seconds)
         for size in wanted or [frames[0].shape[1::-1]]
     }
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6

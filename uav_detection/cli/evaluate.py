@@ -4,32 +4,39 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import click
 
 from uav_detection.cli import options
 from uav_detection.core.model_files import find_model
+from uav_detection.core.settings import DetectorSettings, ScoringSettings
 from uav_detection.datasets.finding import read_split
-from uav_detection.detector import Detector, split_names
+from uav_detection.datasets.flights import BagRecording, Flight
+from uav_detection.datasets.recordings import DatasetRecording, Recording
+from uav_detection.detector import split_names
 from uav_detection.errors import UavDetectionError
-from uav_detection.evaluation import answers, tables
-from uav_detection.evaluation.assessment import Assessment, Figures, read_figures
-from uav_detection.evaluation.class_names import ClassChoice, ClassJoin, parse_renames
-from uav_detection.evaluation.footage import DatasetFootage, Footage
-from uav_detection.evaluation.outputs import Outputs
+from uav_detection.evaluation import tables
+from uav_detection.evaluation.assessment import Assessment, Figures
+from uav_detection.evaluation.class_names import ClassChoice, ClassMapping, parse_renames
+from uav_detection.evaluation.outputs import Outputs, read_figures
+from uav_detection.evaluation.predicting import predict_frames
 from uav_detection.evaluation.protocols import PROTOCOLS, SCORE_FLOOR
-from uav_detection.evaluation.recordings import Recording
 from uav_detection.evaluation.report.page import figure_sections
-from uav_detection.evaluation.results_files import read_results
+from uav_detection.formats import read_results
+from uav_detection.formats.reading import Results
 from uav_detection.io.bags.message_types import DETECTIONS
 from uav_detection.io.bags.reading import Bag, is_bag
+from uav_detection.io.sources import open_source, source_kind
 from uav_detection.io.topics import DETECTIONS_TOPIC
-from uav_detection.io.video import VIDEO_SUFFIXES
+from uav_detection.pipeline import Pipeline
 from uav_detection.simulation.conditions import CONDITIONS
 
 logger = logging.getLogger(__name__)
 
 _EXISTING = click.Path(exists=True, path_type=Path)
+_NEW = click.Path(path_type=Path)
+_SCORING = ScoringSettings.table()
 
 
 def _earlier_run(path: Path) -> Figures:
@@ -41,45 +48,50 @@ def _earlier_run(path: Path) -> Figures:
     return figures
 
 
-def _stored_answers(
-    footage: Footage, path: Path, topic: str | None, classes: tuple[str, ...]
-) -> answers.Answers:
-    if is_bag(path):
-        own = footage.bag if isinstance(footage, Recording) and path == footage.path else None
-        return answers.read_recorded(footage, own or Bag(path), topic)
-    options.refuse_given("results_topic", f"needs a bag, and {path} is none")
-    return read_results(path, footage, classes)
-
-
-def _point_out_topics(footage: Footage) -> None:
-    if isinstance(footage, Recording) and footage.bag:
-        for topic in footage.bag.topics_of(DETECTIONS):
-            if not topic.startswith(footage.truth_topic or " "):
-                logger.info("To score %s, give it as --results-topic, or as --truth-topic.", topic)
+def _open_recording(
+    path: Path,
+    split: str | None,
+    topic: str | None,
+    truth_topic: str | None,
+    truth: Path | None,
+    frames_from: str | None,
+) -> Recording:
+    kind = source_kind(path)
+    if not kind or not kind.is_sequence:
+        unused = "topic truth_topic truth track"
+        options.refuse_given(unused, f"is for a recording, and {path} is none")
+        return DatasetRecording(path, read_split(path, split))
+    options.refuse_given("split", "is for a data set")
+    if not is_bag(path):  # only a bag can hold truth of its own
+        options.refuse_given("truth_topic", f"needs a bag, and {path} is none")
+        return Flight.of(open_source(path, topic), truth)
+    recording = BagRecording(Bag(path), topic, truth_topic, truth, frames_from)
+    for name in () if frames_from else recording.bag.topics_of(DETECTIONS):
+        if not name.startswith(recording.truth_topic or " "):
+            logger.info("To score %s, give it as --results-topic, or as --truth-topic.", name)
+    return recording
 
 
 @click.command("eval")
 @click.argument("path", metavar="DATASET|BAG", type=_EXISTING)
 @options.split
 @options.topic
-@click.option("--truth-topic", help="A bag's Detection2DArray of truth.  [default: by its name]")
-@click.option("--truth", type=_EXISTING, help="A folder of labels for a bag's or video's frames.")
-@options.model
-@options.backend
-@click.option(
-    "--conf", type=float, help="The lowest score.  [default: 0.001; no truth: the model's]"
+@options.option_for(_SCORING["truth_topic"])
+@options.option_for(_SCORING["truth"], type=_EXISTING)
+@options.options_for(DetectorSettings, but="conf classes")
+@options.option_for(
+    DetectorSettings.table()["conf"], show_default=f"{SCORE_FLOOR}, or with no truth the model's"
 )
-@options.max_detections
-@options.tiles
+@options.track
 @click.option("--condition", type=click.Choice(list(CONDITIONS)), help="Simulate it in each frame.")
 @click.option("--results", type=_EXISTING, help="Score this file, folder or bag, and run no model.")
 @click.option("--results-topic", help="Score the detections that a bag recorded on this topic.")
 @click.option("--results-classes", help="The names of a COCO or YOLO results file's numbers.")
-@click.option("--protocol", type=click.Choice(list(PROTOCOLS)), default="coco", show_default=True)
-@click.option("--classes", help="Score only these classes, separated by commas.")
+@options.option_for(_SCORING["protocol"], type=click.Choice(list(PROTOCOLS)))
+@click.option("--classes", "only", help="Score only these classes, separated by commas.")
 @click.option("--rename", multiple=True, metavar="OLD=NEW", help="A class's name, on either side.")
-@click.option("--json", "json_file", type=click.Path(path_type=Path), help="Write every figure.")
-@click.option("--report", type=click.Path(path_type=Path), help="A folder, or an .html file.")
+@options.option_for(_SCORING["json"], "--json", "json_file", type=_NEW)
+@options.option_for(_SCORING["report"], type=_NEW)
 @click.option("--compare", type=_EXISTING, multiple=True, help="Another run's --json file.")
 @options.overwrite
 def evaluate(
@@ -88,58 +100,47 @@ def evaluate(
     topic: str | None,
     truth_topic: str | None,
     truth: Path | None,
-    model: str,
-    backend: str,
-    conf: float | None,
-    max_detections: int,
-    tiles: int,
     condition: str | None,
     results: Path | None,
     results_topic: str | None,
     results_classes: str | None,
     protocol: str,
-    classes: str | None,
+    only: str | None,
     rename: tuple[str, ...],
     json_file: Path | None,
     report: Path | None,
     compare: tuple[Path, ...],
     overwrite: bool,
+    **values: Any,
 ) -> None:
     """Score a model, or any detector's results, on a data set, a bag or a video."""
     results = results or (path if results_topic else None)
     if results:
-        options.refuse_given(
-            "model backend conf tiles condition", "is for running a model, which results replace"
-        )
+        unused = "model backend conf tiles track condition"
+        options.refuse_given(unused, "is for running a model, which results replace")
+        if not is_bag(results):
+            options.refuse_given("results_topic", f"needs a bag, and {results} is none")
     else:
         options.refuse_given("results_classes", "needs --results")
     if truth:
         options.refuse_given("truth_topic", "and --truth exclude each other")
-    choice = ClassChoice(parse_renames(rename), split_names(classes))
+    settings = options.pipeline_settings(values)
+    choice = ClassChoice(parse_renames(rename), split_names(only))
     others = [_earlier_run(each) for each in compare]
-    footage: Footage
-    if is_bag(path) or path.suffix.lower() in VIDEO_SUFFIXES:
-        options.refuse_given("split", "is for a data set")
-        frames_from = (results_topic or DETECTIONS_TOPIC) if results else None
-        footage = Recording(path, topic, truth_topic, truth, frames_from)
-    else:
-        options.refuse_given("topic truth_topic truth", f"is for a recording, and {path} is none")
-        footage = DatasetFootage(path, read_split(path, split))
-    footage.condition = condition
+    frames_from = (results_topic or DETECTIONS_TOPIC) if results else None
+    recording = _open_recording(path, split, topic, truth_topic, truth, frames_from)
     outputs = Outputs(json_file, report)
-    outputs.check([*footage.inputs, *compare, *filter(None, [results, truth])], overwrite)
+    outputs.check([*recording.inputs, *compare, *filter(None, [results, truth])], overwrite)
     if results:
-        found = _stored_answers(footage, results, results_topic, split_names(results_classes))
+        classes = split_names(results_classes)
+        found = read_results(Results(results, recording, classes, results_topic))
     else:
-        _point_out_topics(footage)
-        stored = find_model(model)
-        ClassJoin(footage, stored.info.classes, True, choice)  # fails before the long part
-        conf = SCORE_FLOOR if conf is None and footage.truth else conf
-        detector = Detector(
-            model, backend=backend, conf=conf, max_detections=max_detections, tiles=tiles
-        )
-        found = answers.detect(footage, detector, stored.name)
-    assessment = Assessment(footage, found, PROTOCOLS[protocol], choice, max_detections)
+        model = find_model(settings.model)
+        ClassMapping(recording, model.info.classes, True, choice)  # fails before the long part
+        if recording.truth and not options.is_given("conf"):
+            settings.conf = SCORE_FLOOR
+        found = predict_frames(recording, Pipeline(settings), model.name, condition)
+    assessment = Assessment(recording, found, PROTOCOLS[protocol], choice, settings.max_detections)
     outputs.write(assessment, others)
     click.echo(tables.as_text([assessment.figures, *others]))
     if outputs.report_file:

@@ -8,22 +8,23 @@ import click
 from tqdm import tqdm
 
 from uav_detection.cli import options
+from uav_detection.core.frame import DEFAULT_FPS, FIRST_STAMP, stamp_of
 from uav_detection.datasets.finding import is_dataset, read_split
+from uav_detection.datasets.flights import Flight
 from uav_detection.datasets.labelled import Dataset
 from uav_detection.datasets.making_bags import TruthWriter, write_frame
 from uav_detection.errors import UavDetectionError, suggest
-from uav_detection.evaluation.recordings import Recording
+from uav_detection.io.bags.message_types import FrameHeader
 from uav_detection.io.bags.reading import is_bag
 from uav_detection.io.bags.writing import BagWriter
 from uav_detection.io.images import read_image
-from uav_detection.io.sources import Source, numbered_header
-from uav_detection.io.video import DEFAULT_FPS
+from uav_detection.io.sources import open_source
 
 
 def _from_dataset(bag: BagWriter, dataset: Dataset, fps: float, raw: bool) -> int:
-    truth = TruthWriter(bag, dataset.classes, numbered_header(0, fps).stamp)
+    truth = TruthWriter(bag, dataset.classes, FIRST_STAMP)
     for number, image in enumerate(tqdm(dataset.images, unit="frame", disable=None)):
-        header = numbered_header(number, fps)
+        header = FrameHeader(stamp_of(number, fps))
         write_frame(bag, header, read_image(image.path), raw, image.path)
         truth.write(header, image)
     return len(dataset.images)
@@ -32,15 +33,15 @@ def _from_dataset(bag: BagWriter, dataset: Dataset, fps: float, raw: bool) -> in
 def _from_frames(
     bag: BagWriter, path: Path, labels: Path | None, fps: float | None, raw: bool
 ) -> int:
-    source, count = Source(path), 0
-    fps = fps or source.fps
-    labelled = Recording(path, truth_folder=labels) if labels else None
-    truth = labelled and TruthWriter(bag, labelled.classes, numbered_header(0, fps).stamp)
+    source, count = open_source(path), 0
+    labelled = Flight.of(source, labels) if labels else None
+    truth = labelled and TruthWriter(bag, labelled.classes, FIRST_STAMP)
     for frame in tqdm(source, total=source.frame_count or None, unit="frame", disable=None):
-        header, count = numbered_header(frame.number, fps), count + 1
-        write_frame(bag, header, frame.pixels, raw, None if source.is_video else frame.path)
-        if labelled and truth and frame.number in labelled.truth:
-            truth.write(header, labelled.truth[frame.number])
+        number, count = frame.origin.number, count + 1
+        header = FrameHeader(stamp_of(number, fps) if fps else frame.stamp)
+        write_frame(bag, header, frame.pixels, raw, frame.origin.file)
+        if labelled and truth and number in labelled.truth:
+            truth.write(header, labelled.truth[number])
     source.require_all_read()
     return count
 
@@ -81,7 +82,7 @@ def _fly_over(
 @click.option(
     "--fps",
     type=click.FloatRange(0.001, 1000),
-    help=f"Frames a second.  [default: a video's own, or {DEFAULT_FPS:g}]",
+    help=f"Frames a second.  [default: a video's own times, or {DEFAULT_FPS:g}]",
 )
 @click.option("--raw", is_flag=True, help="Write Image messages, not CompressedImage.")
 @click.option(

@@ -1,42 +1,84 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
-from uav_detection.core.settings import GROUND_SETTINGS
+from uav_detection.core.settings import (
+    DetectorSettings,
+    PipelineSettings,
+    PlaybackSettings,
+    ScoringSettings,
+    Setting,
+    Settings,
+)
 from uav_detection.inference.backends import BACKEND_CHOICES
-from uav_detection.io.topics import TELEMETRY_TOPICS
+from uav_detection.io.telemetry import telemetry_inputs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-model = click.option(
-    "--model",
-    default="fasterdet",
-    show_default=True,
-    help="A shipped model's name, or a .safetensors or .onnx file.",
-)
-backend = click.option(
-    "--backend",
-    type=click.Choice(BACKEND_CHOICES),
-    default="auto",
-    show_default=True,
-    help="The runtime. auto takes the fastest that works.",
-)
-topic = click.option("--topic", help="The image topic to read, if a bag has several.")
-max_detections = click.option(
-    "--max-detections", type=click.IntRange(1), default=500, show_default=True, help="In a frame."
-)
-tiles = click.option(
-    "--tiles",
-    type=click.IntRange(0),
-    default=0,
-    help="The most tiles for a frame. 1 is fastest.  [default: by its size]",
-)
-overwrite = click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+
+def _value_type(setting: Setting) -> Any:
+    if setting.name == "backend":
+        return click.Choice(BACKEND_CHOICES)
+    if setting.choices:
+        return click.Choice(setting.choices)
+    if setting.limits:
+        kind: Any = click.FloatRange if setting.annotation is float else click.IntRange
+        return kind(*setting.limits)
+    return type(setting.default)
+
+
+def option_for(setting: Setting, *names: str, **changes: Any) -> Callable[[Command], Command]:
+    """A setting as an option. `names` and `changes` are as for `click.option`."""
+    attributes: dict[str, Any] = {"help": f"{setting.description}."}
+    if setting.annotation is bool:
+        attributes["is_flag"] = True
+    else:
+        attributes["type"] = _value_type(setting)
+        if setting.default != "":
+            attributes |= {"default": setting.default, "show_default": True}
+    return click.option(*names or [_flag(setting.name)], **attributes | changes)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def options_for(kind: type[Settings], but: str = "") -> Callable[[Command], Command]:
+    """An option for each of these settings, `but` those that are named."""
+
+    def add(command: Command) -> Command:
+        for name, setting in reversed(kind.table().items()):
+            if name not in but.split():
+                command = option_for(setting)(command)
+        return command
+
+    return add
+
+
+def pipeline_settings(values: Mapping[str, Any]) -> PipelineSettings:
+    """From a command's options."""
+    names = PipelineSettings.table()
+    return PipelineSettings(**{n: v for n, v in values.items() if n in names and v is not None})
+
+
+def telemetry_topics(command: Command) -> Command:
+    """Options such as `--pose-topic`."""
+    for role, each in reversed(telemetry_inputs().items()):
+        text = f"The bag's {each.message_type}, if it is not on the usual topic."
+        command = click.option(_flag(f"{role}_topic"), help=text)(command)
+    return command
+
+
+model = option_for(DetectorSettings.table()["model"])
+backend = option_for(DetectorSettings.table()["backend"])
+track = option_for(PipelineSettings.table()["track"])
+topic = option_for(PlaybackSettings.table()["bag_topic"], "--topic")
+overwrite = option_for(ScoringSettings.table()["overwrite"])
 split = click.option(
     "--split",
     type=click.Choice(["val", "test", "train", "held-out"]),
@@ -57,24 +99,14 @@ minutes = click.option(
 steps = click.option("--steps", type=click.IntRange(1), help="A whole run's budget, in steps.")
 
 
-def ground(command: Command) -> Command:
-    """The node's parameters for ground positions, and the topics that those come from."""
-    for role in reversed(TELEMETRY_TOPICS):
-        flag = f"--{role.replace('_', '-')}-topic"
-        command = click.option(flag, help="For geojson, if it is not the usual one.")(command)
-    for name, setting in reversed(GROUND_SETTINGS.items()):
-        command = click.option(
-            f"--{name.replace('_', '-')}", default=setting.default, help=f"{setting.description}."
-        )(command)
-    return command
+def is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
 
 
 def refuse_given(names: str, reason: str) -> None:
     """An option that would have no effect is a mistake to point out."""
-    context = click.get_current_context()
-    for option in context.command.params:
-        given = context.get_parameter_source(str(option.name)) == ParameterSource.COMMANDLINE
-        if given and option.name in names.split():
+    for option in click.get_current_context().command.params:
+        if option.name in names.split() and is_given(str(option.name)):
             raise click.UsageError(f"{option.opts[0]} {reason}.")
 
 

@@ -1,90 +1,170 @@
-"""The detector node's parameters. Launch files read this too, so it imports no libraries."""
+"""Every setting, once. ROS parameters, launch arguments and options are made from these classes.
 
-from __future__ import annotations
+They are plain dataclasses that pydantic checks, because `ros2 launch` reads them in the system's
+Python, which lacks the libraries of a virtual environment.
+"""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import functools
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from uav_detection.errors import UavDetectionError
 
-MODELS_OWN = -1.0
+MODELS_OWN = -1.0  # as `conf`. A ROS parameter cannot be None.
 
 
 class Setting(NamedTuple):
+    name: str
+    annotation: Any
     default: Any
     description: str
-    limits: tuple[float, float] | None = None
-    choices: tuple[str, ...] = ()
-    live: bool = True
+    limits: tuple[float, float] | None
+    live: bool  # whether it may change while the node runs
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return get_args(self.annotation) if get_origin(self.annotation) is Literal else ()
+
+    @property
+    def takes_list(self) -> bool:
+        return any(get_origin(each) is list for each in get_args(self.annotation))
+
+    def checked(self, value: Any) -> Any:
+        if type(value) is type(self.default) and value == self.default:
+            return value  # which spares most commands the import below
+        from pydantic import Field, TypeAdapter, ValidationError
+
+        low, high = self.limits or (None, None)
+        kind: Any = Annotated[self.annotation, Field(ge=low, le=high)]
+        try:
+            return TypeAdapter(kind).validate_python(value, strict=True)
+        except ValidationError as error:
+            in_range = f" It goes from {low} to {high}." if self.limits else ""
+            raise UavDetectionError(
+                f"'{self.name}' cannot be {value!r}. {self.description}.{in_range}"
+            ) from error
 
 
-GROUND_SETTINGS = {
-    "mount": Setting(
+def _setting(
+    default: Any, description: str, limits: tuple[float, float] | None = None, live: bool = True
+) -> Any:
+    return field(
+        default=default, metadata={"description": description, "limits": limits, "live": live}
+    )
+
+
+@dataclass(kw_only=True)
+class Settings:
+    """Checks its values when it is made."""
+
+    def __post_init__(self) -> None:
+        for name, setting in self.table().items():
+            setattr(self, name, setting.checked(getattr(self, name)))
+
+    @classmethod
+    @functools.cache
+    def table(cls) -> dict[str, Setting]:
+        return {f.name: Setting(f.name, f.type, f.default, **f.metadata) for f in fields(cls)}
+
+
+@dataclass(kw_only=True)
+class DetectorSettings(Settings):
+    model: str = _setting("fasterdet", "A shipped model's name, or a model file's path")
+    backend: str = _setting("auto", "The runtime. auto takes the fastest that works")
+    conf: float = _setting(
+        MODELS_OWN, "The lowest score to report, from 0 to 1, or -1 for the model's own", (-1, 1)
+    )
+    classes: str | list[str] = _setting(
+        "", "The classes to report, separated by commas. Empty means all"
+    )
+    max_detections: int = _setting(500, "The most objects to report for a frame", (1, 2**31 - 1))
+    tiles: int = _setting(
+        0, "The most tiles for a frame. 1 is fastest, and 0 chooses by its size", (0, 10000)
+    )
+
+    @property
+    def filters(self) -> dict[str, Any]:
+        """The arguments of a `Detector` that need no new runtime."""
+        return {
+            "conf": None if self.conf == MODELS_OWN else self.conf,
+            "classes": self.classes,
+            "max_detections": self.max_detections,
+            "tiles": self.tiles,
+        }
+
+
+@dataclass(kw_only=True)
+class GroundSettings(Settings):
+    mount: str | list[float] = _setting(
         "", "The camera's roll,pitch,yaw[,x,y,z] on the vehicle. 0,90,0 looks down", live=False
-    ),
-    "gimbal": Setting(
+    )
+    gimbal: Literal["none", "body", "map"] = _setting(
         "none",
         "What a gimbal's orientation is relative to: body or map, or none without a gimbal",
-        choices=("none", "body", "map"),
         live=False,
-    ),
-    "ground_height": Setting(0.0, "The ground's z in the pose's frame, in metres", (-20000, 20000)),
-    "ground_sigma": Setting(1.0, "The standard deviation of ground_height, in metres", (0, 1000)),
-    "position_sigma": Setting(1.0, "That of the vehicle's position, in metres", (0, 1000)),
-    "angle_sigma": Setting(1.0, "That of the camera's direction, in degrees", (0, 20)),
-}
-SETTINGS = {
-    "model": Setting("fasterdet", "A shipped model's name, or a model file's path"),
-    "backend": Setting("auto", "auto, or a runtime such as tensorrt, openvino or onnxruntime"),
-    "conf": Setting(
-        MODELS_OWN, "The lowest score to publish, 0 to 1, or -1 for the model's", (-1, 1)
-    ),
-    "classes": Setting("", "Class names, as a list or separated by commas; empty for all"),
-    "max_detections": Setting(500, "The most objects to publish for a frame", (1, 2**31 - 1)),
-    "tiles": Setting(
-        0, "The most tiles for a frame. 1 is fastest; 0 chooses by its size", (0, 10000)
-    ),
-    "track": Setting(False, "Give each object an id that lasts from frame to frame"),
-    **GROUND_SETTINGS,
-    "max_rate": Setting(0.0, "The most frames to work on each second; 0 for no limit", (0, 1000)),
-    "preview_rate": Setting(2.0, "The most previews to publish each second", (0.01, 60)),
-    "preview_width": Setting(640, "A preview's longer side, in pixels", (64, 4096)),
-    "input_timeout": Setting(3.0, "Seconds without a frame before that is an error", (0.1, 3600)),
-    "inference_timeout": Setting(60.0, "Seconds on one frame before the node exits", (0.1, 3600)),
-    "reliability": Setting(
+    )
+    ground_height: float = _setting(
+        0.0, "The ground's z in the pose's frame, in metres", (-20000, 20000)
+    )
+    ground_sigma: float = _setting(
+        1.0, "The standard deviation of the ground's height, in metres", (0, 1000)
+    )
+    position_sigma: float = _setting(
+        1.0, "The standard deviation of the vehicle's position, in metres", (0, 1000)
+    )
+    angle_sigma: float = _setting(
+        1.0, "The standard deviation of the camera's direction, in degrees", (0, 20)
+    )
+
+    @property
+    def locates(self) -> bool:
+        """No guess at where the camera points is safe, so ground positions wait to be told."""
+        return bool(self.mount) or self.gimbal != "none"
+
+
+@dataclass(kw_only=True)
+class PipelineSettings(GroundSettings, DetectorSettings):
+    track: bool = _setting(False, "Give each object an id that lasts from frame to frame")
+
+
+@dataclass(kw_only=True)
+class NodeSettings(PipelineSettings):
+    max_rate: float = _setting(
+        0.0, "The most frames to work on each second, or 0 for no limit", (0, 1000)
+    )
+    preview_rate: float = _setting(2.0, "The most previews to publish each second", (0.01, 60))
+    preview_width: int = _setting(640, "A preview's longer side, in pixels", (64, 4096))
+    input_timeout: float = _setting(
+        3.0, "Seconds without a frame before that is an error", (0.1, 3600)
+    )
+    inference_timeout: float = _setting(
+        60.0, "Seconds on one frame before the node exits", (0.1, 3600)
+    )
+    reliability: Literal["best_effort", "reliable"] = _setting(
         "best_effort",
         "The image subscription's QoS: best_effort, which matches any camera, or reliable",
-        choices=("best_effort", "reliable"),
         live=False,
-    ),
-    "autostart": Setting(True, "Configure and activate without a lifecycle manager", live=False),
-}
-EVALUATOR_SETTINGS = {
-    "truth_topic": Setting("", "The bag's Detection2DArray of truth. Found by its name if empty"),
-    "truth": Setting("", "A folder of labels for the bag's frames, in place of a topic"),
-    "protocol": Setting("coco", "coco, visdrone or uavdt"),
-    "rename": Setting("", "OLD=NEW for each class to rename, separated by commas"),
-    "json": Setting("", "A file for every figure"),
-    "report": Setting("", "A folder, or an .html file, for the report"),
-    "overwrite": Setting(False, "true to replace the JSON file and the report"),
-}
+    )
+    autostart: bool = _setting(
+        True, "Configure and activate without a lifecycle manager", live=False
+    )
 
 
-def locates(settings: Mapping[str, Any]) -> bool:
-    """No guess at where the camera points is safe, so ground positions wait to be told."""
-    return bool(settings["mount"]) or settings["gimbal"] != "none"
+@dataclass(kw_only=True)
+class PlaybackSettings(Settings):
+    recording: str = _setting("", "The bag, video or folder of images to play", live=False)
+    bag_topic: str = _setting("", "The image topic to read, if a bag has several", live=False)
+    loop: bool = _setting(False, "Play the recording again and again", live=False)
 
 
-def check_setting(name: str, value: Any) -> None:
-    setting = SETTINGS[name]
-    kind = type(setting.default)
-    valid = type(value) in ((float, int) if kind is float else (kind,))
-    valid = valid or (name in ("classes", "mount") and isinstance(value, list))
-    expected = setting.description
-    if valid and setting.choices:
-        valid = value in setting.choices
-    if valid and setting.limits:
-        valid = setting.limits[0] <= value <= setting.limits[1]
-        expected = f"It goes from {setting.limits[0]} to {setting.limits[1]}"
-    if not valid:
-        raise UavDetectionError(f"Parameter '{name}' cannot be {value!r}. {expected}.")
+@dataclass(kw_only=True)
+class ScoringSettings(Settings):
+    truth_topic: str = _setting(
+        "", "A bag's Detection2DArray of truth, if its name does not give it away", live=False
+    )
+    truth: str = _setting("", "A folder of labels for a bag's or a video's frames", live=False)
+    protocol: str = _setting("coco", "The scoring protocol: coco, visdrone or uavdt", live=False)
+    rename: str = _setting("", "OLD=NEW for each class to rename, separated by commas", live=False)
+    json: str = _setting("", "A file for every figure", live=False)
+    report: str = _setting("", "A folder, or an .html file, for the report", live=False)
+    overwrite: bool = _setting(False, "Replace output files that exist", live=False)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -14,7 +13,7 @@ from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
 from uav_detection.datasets.labelled import OTHER, LabelledImage, crowd_of
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.bags.message_types import FrameHeader, build, build_header
+from uav_detection.io.bags.message_types import FrameHeader, build, build_header, build_image
 from uav_detection.io.bags.writing import BagWriter
 from uav_detection.io.encodings import decode_compressed
 from uav_detection.io.topics import IGNORED_SUBTOPIC, IMAGE_TOPIC, LABELS_TOPIC, TRUTH_TOPIC
@@ -40,12 +39,11 @@ def write_frame(
     bag: BagWriter, header: FrameHeader, pixels: Pixels, raw: bool, file: Path | None = None
 ) -> None:
     if raw:
-        height, width = pixels.shape[:2]
-        fields: tuple[Any, ...] = height, width, "bgr8", 0, width * 3, pixels.ravel()
+        image = build_image(header, pixels)
     else:
         codec, encoded = _compressed(pixels, file)
         fields = f"bgr8; {codec} compressed bgr8", np.frombuffer(encoded, np.uint8)
-    image = build(f"sensor_msgs/{'' if raw else 'Compressed'}Image", build_header(header), *fields)
+        image = build("sensor_msgs/CompressedImage", build_header(header), *fields)
     bag.write(f"/{IMAGE_TOPIC}{'' if raw else '/compressed'}", header.stamp, image)
 
 

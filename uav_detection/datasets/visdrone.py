@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
-from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import IGNORED, OTHER, Dataset, LabelledImage, Row, crowd_of
 from uav_detection.datasets.rows import COMMAS, corners, read_rows
 from uav_detection.datasets.splits import Part
@@ -56,15 +55,3 @@ def read_visdrone(folder: Path) -> Dataset:
 def find_visdrone(folder: Path) -> list[Part]:
     found = (folder / "images").is_dir() and any(folder.glob("annotations/*.txt"))
     return [Part(None, partial(read_visdrone, folder))] if found else []
-
-
-def format_results(found: Detections) -> str:
-    """One image's result file, as the VisDrone toolkit reads it."""
-    for name in found.classes:
-        if name not in CLASSES:
-            raise UavDetectionError(f"VisDrone has no category for the model's class '{name}'.")
-    return "".join(
-        ",".join(f"{value:.2f}" for value in xywh)
-        + f",{score:.5f},{CLASSES.index(found.classes[class_id]) + 1},-1,-1\n"
-        for xywh, score, class_id in found.xywh_rows()
-    )

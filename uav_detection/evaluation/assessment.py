@@ -1,23 +1,21 @@
-"""Everything that is worked out about one detector on one footage, as plain data."""
+"""Everything that is worked out about one detector on one recording, as plain data."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from uav_detection.core.detections import Detections
-from uav_detection.core.files import parse_json, read_text
+from uav_detection.datasets.recordings import Recording
 from uav_detection.errors import UavDetectionError
-from uav_detection.evaluation.answers import Answers
-from uav_detection.evaluation.class_names import UNCLASSIFIED, ClassChoice, ClassJoin
-from uav_detection.evaluation.footage import Footage
+from uav_detection.evaluation.class_names import ClassChoice, ClassMapping
 from uav_detection.evaluation.matching import Comparison
 from uav_detection.evaluation.mistakes import Mistakes
 from uav_detection.evaluation.precision import RESAMPLES, SIZES, frame_weights, measure
 from uav_detection.evaluation.protocols import COCO, MAX_DETECTIONS, SCORE_FLOOR, Protocol
+from uav_detection.formats.reading import UNCLASSIFIED, Predictions
 
 FORMAT_VERSION = 1
 Figures = dict[str, Any]
@@ -25,12 +23,12 @@ Figures = dict[str, Any]
 _CUT_SCORE = 100 * SCORE_FLOOR  # results that start above this were thresholded
 
 
-def _latency(answers: Answers) -> Figures | None:
-    if not answers.latency_ms:
+def _latency(predictions: Predictions) -> Figures | None:
+    if not predictions.latency_ms:
         return None
-    percentiles = np.percentile(answers.latency_ms, np.arange(101)).round(2).tolist()
+    percentiles = np.percentile(predictions.latency_ms, np.arange(101)).round(2).tolist()
     named = {"median": percentiles[50], "p90": percentiles[90], "p99": percentiles[99]}
-    return {"covers": answers.latency_covers, **named, "percentiles": percentiles}
+    return {"covers": predictions.latency_covers, **named, "percentiles": percentiles}
 
 
 def _counts(found: Mapping[int, Detections], classes: tuple[str, ...]) -> Figures:
@@ -60,40 +58,46 @@ def _scores(comparison: Comparison) -> Figures:
 
 
 class Assessment:
-    """A frame that got no answer counts with all its objects missed."""
+    """A frame that has no result counts with all its objects missed."""
 
     def __init__(
         self,
-        footage: Footage,
-        answers: Answers,
+        recording: Recording,
+        predictions: Predictions,
         protocol: Protocol = COCO,
         choice: ClassChoice | None = None,
         limit: int = MAX_DETECTIONS,
     ) -> None:
-        self.footage, self._protocol, self._limit = footage, protocol, limit
+        self.recording, self._protocol, self._limit = recording, protocol, limit
         seen = {
-            each.classes[n] for each in answers.found.values() for n in set(each.class_ids.tolist())
+            each.classes[n]
+            for each in predictions.found.values()
+            for n in set(each.class_ids.tolist())
         }
         if UNCLASSIFIED in seen and not protocol.only_class:
-            raise UavDetectionError(f"{answers.name} has no classes, so it needs --protocol uavdt.")
-        theirs, complete = {*(answers.classes or ()), *seen}, answers.classes is not None
-        self._join = ClassJoin(footage, theirs, complete, choice or ClassChoice())
-        self.numbers = sorted(footage.truth) or list(range(len(footage.names)))
+            raise UavDetectionError(
+                f"{predictions.name} has no classes, so it needs --protocol uavdt."
+            )
+        theirs, complete = {*(predictions.classes or ()), *seen}, predictions.classes is not None
+        self._classes = ClassMapping(recording, theirs, complete, choice or ClassChoice())
+        self.numbers = sorted(recording.truth) or list(range(len(recording.names)))
         self._found = {
-            n: self._join.found(answers.found[n]) for n in self.numbers if n in answers.found
+            n: self._classes.found(predictions.found[n])
+            for n in self.numbers
+            if n in predictions.found
         }
         if not self._found:
             raise UavDetectionError(
-                f"{answers.name} answers none of the {len(self.numbers)} frames to score."
+                f"{predictions.name} has no result for the {len(self.numbers)} frames to score."
             )
         self.answered = np.isin(self.numbers, list(self._found))
-        self._notes = footage.notes + answers.notes
+        self._notes = recording.notes + predictions.notes
         self.mistakes: Mistakes | None = None
         self.figures: Figures = {
             "format_version": FORMAT_VERSION,
-            "data": footage.path.absolute().name,
-            "condition": footage.condition,
-            "detector": answers.name,
+            "data": recording.path.absolute().name,
+            "condition": predictions.condition,
+            "detector": predictions.name,
             "protocol": protocol.name,
             "protocol_description": protocol.description,
             "max_detections": limit,
@@ -101,16 +105,16 @@ class Assessment:
             "answered_frames": len(self._found),
             "coverage": len(self._found) / len(self.numbers),
             **dict.fromkeys(("ap", "ap50", "ap75")),
-            **(self._against_truth() if footage.truth else {}),
-            "detections": _counts(self._found, self._join.classes),
-            "latency_ms": _latency(answers),
+            **(self._against_truth() if recording.truth else {}),
+            "detections": _counts(self._found, self._classes.classes),
+            "latency_ms": _latency(predictions),
             "notes": self._notes,
         }
 
     def _compare(self, numbers: list[int]) -> Comparison:
-        truths = [self._join.truth(self.footage.truth[number]) for number in numbers]
+        truths = [self._classes.truth(self.recording.truth[number]) for number in numbers]
         results = [self._found.get(number, Detections.none()) for number in numbers]
-        return Comparison(self._join.classes, truths, results, self._protocol, self._limit)
+        return Comparison(self._classes.classes, truths, results, self._protocol, self._limit)
 
     def _against_truth(self) -> Figures:
         comparison = self._compare(self.numbers)
@@ -133,8 +137,8 @@ class Assessment:
 
     def _add_notes(self, mistakes: Mistakes, ap50: float) -> None:
         notes, scores = self._notes, mistakes.comparison.scores
-        if self._join.left_out:
-            left_out = ", ".join(sorted(self._join.left_out))
+        if self._classes.left_out:
+            left_out = ", ".join(sorted(self._classes.left_out))
             notes.append(f"The truth has no such class, so these are not scored: {left_out}.")
         if crowded := sum(len(found) > self._limit for found in self._found.values()):
             notes.append(f"{crowded} frames have over {self._limit} detections; the rest are cut.")
@@ -150,16 +154,3 @@ class Assessment:
                 f"None of the {len(scores)} detections matches an object. Are both of the same "
                 "frames, and in the same pixels?"
             )
-
-
-def read_figures(path: Path) -> Figures:
-    """What an earlier run wrote as JSON."""
-    figures = parse_json(read_text(path, 64), path)
-    if not isinstance(figures, dict) or "protocol" not in figures:
-        raise UavDetectionError(f"{path} was not written by `uav-detect eval --json`.")
-    if figures.get("format_version") != FORMAT_VERSION:
-        raise UavDetectionError(
-            f"{path} has format {figures.get('format_version')}, and this release reads format "
-            f"{FORMAT_VERSION}. Upgrade uav_detection."
-        )
-    return figures

@@ -1,4 +1,4 @@
-"""Joining a detector's classes to the truth's, by name."""
+"""Mapping a detector's classes to the truth's, by name."""
 
 from __future__ import annotations
 
@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import LabelledImage
+from uav_detection.datasets.recordings import Recording
 from uav_detection.errors import UavDetectionError, suggest
-from uav_detection.evaluation.footage import Footage
-
-UNCLASSIFIED = "(no class)"  # from a results file that has boxes alone
+from uav_detection.formats.reading import UNCLASSIFIED
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -37,29 +36,29 @@ class ClassChoice:
         return self.renames.get(original, original)
 
 
-class ClassJoin:
+class ClassMapping:
     """`theirs` are the detector's classes: all of them, or without `complete` those it reported."""
 
     def __init__(
-        self, footage: Footage, theirs: Collection[str], complete: bool, choice: ClassChoice
+        self, recording: Recording, theirs: Collection[str], complete: bool, choice: ClassChoice
     ) -> None:
         self._choice = choice
         for name in choice.renames:
-            if complete and name not in (known := {*footage.classes, *theirs}):
+            if complete and name not in (known := {*recording.classes, *theirs}):
                 raise UavDetectionError(
                     f"No class '{name}' to rename. {suggest(name, sorted(known))}"
                 )
         reported = {choice.name(name) for name in theirs}
-        ours = tuple(dict.fromkeys(map(choice.name, footage.classes))) or tuple(sorted(reported))
+        ours = tuple(dict.fromkeys(map(choice.name, recording.classes))) or tuple(sorted(reported))
         for name in choice.only:
-            if name not in ours and (complete or footage.truth):
+            if name not in ours and (complete or recording.truth):
                 raise UavDetectionError(f"No class '{name}' to score. {suggest(name, ours)}")
         self.classes = tuple(name for name in ours if name in (choice.only or ours))
-        self._truth_numbers = self._numbers(footage.classes)
+        self._truth_numbers = self._numbers(recording.classes)
         self.left_out = reported - set(ours) - {UNCLASSIFIED}
         labelled = {
-            choice.name(footage.classes[class_id])
-            for image in footage.truth.values()
+            choice.name(recording.classes[class_id])
+            for image in recording.truth.values()
             for class_id in set(image.class_ids.tolist())
         } & set(self.classes)
         missing = labelled - reported
@@ -69,7 +68,7 @@ class ClassJoin:
             raise UavDetectionError(
                 f"The truth has objects of the classes {_listed(missing)}, which the detector "
                 f"does not report. The truth's classes: {_listed(ours)}. The detector's: "
-                f"{_listed(reported)}. Join names with --rename OLD=NEW, or list the classes to "
+                f"{_listed(reported)}. Match names with --rename OLD=NEW, or list the classes to "
                 "score with --classes."
             )
 

@@ -1,4 +1,4 @@
-"""Where an assessment goes: a JSON file and a report."""
+"""Where an assessment goes: a JSON file, which can be read again, and a report."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from uav_detection.core.files import atomic_path, check_outputs
-from uav_detection.evaluation.assessment import Assessment, Figures
+from uav_detection.core.files import atomic_path, check_outputs, parse_json, read_text
+from uav_detection.errors import UavDetectionError
+from uav_detection.evaluation.assessment import FORMAT_VERSION, Assessment, Figures
 from uav_detection.evaluation.report.page import render
 
 
@@ -38,3 +39,16 @@ class Outputs:
             _write(self.json_file, json.dumps({**assessment.figures, **(extra or {})}) + "\n")
         if self.report_file:
             _write(self.report_file, render(assessment, others))
+
+
+def read_figures(path: Path) -> Figures:
+    """What an earlier run wrote as JSON."""
+    figures = parse_json(read_text(path, 64), path)
+    if not isinstance(figures, dict) or "protocol" not in figures:
+        raise UavDetectionError(f"{path} was not written by `uav-detect eval --json`.")
+    if figures.get("format_version") != FORMAT_VERSION:
+        raise UavDetectionError(
+            f"{path} has format {figures.get('format_version')}, and this release reads format "
+            f"{FORMAT_VERSION}. Upgrade uav_detection."
+        )
+    return figures

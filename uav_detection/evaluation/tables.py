@@ -59,7 +59,7 @@ _OVERVIEW: dict[str, tuple[str, Callable[[Any], str]]] = {
 def run_names(runs: Sequence[Figures]) -> list[str]:
     names = [str(run["detector"]) for run in runs]
     for place, run in enumerate(runs):
-        if run.get("condition"):
+        if run["condition"]:
             names[place] += f", simulated {run['condition']}"
     return (
         names

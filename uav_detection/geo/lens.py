@@ -1,4 +1,4 @@
-"""From pixels to rays, by a camera's CameraInfo."""
+"""From pixels to rays, through a calibrated lens."""
 
 from __future__ import annotations
 
@@ -6,11 +6,9 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from uav_detection.core.camera import Lens, Values
 from uav_detection.errors import UavDetectionError
-
-Values = NDArray[np.float64]
 
 _COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
 _SHAPE_TOLERANCE = 0.005
@@ -18,24 +16,21 @@ _MOST_ERROR = 0.5  # pixels, on the way back. Beyond its calibrated field, a len
 _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-3)
 
 
-def _sensor_pixels(info: Any, pixels: Values, size: tuple[int, ...]) -> Values:
-    """In the calibration's pixels, whose centres are whole numbers."""
-    roi = info.roi
-    cropped = roi.width and roi.height
-    extent = np.array((roi.width, roi.height) if cropped else (info.width, info.height), float)
-    binned = extent / (info.binning_x or 1, info.binning_y or 1)
+def _sensor_pixels(lens: Lens, pixels: Values, size: tuple[int, ...]) -> Values:
+    extent = np.array(lens.size, float)
+    binned = extent / lens.binning
     if not extent.all() or abs(binned[0] * size[1] / (binned[1] * size[0]) - 1) > _SHAPE_TOLERANCE:
         raise UavDetectionError(
             f"The calibration is for {binned[0]:g}x{binned[1]:g} images, and these are "
             f"{size[0]}x{size[1]}."
         )
-    return np.asarray(pixels * extent / size + (roi.x_offset, roi.y_offset) - 0.5)
+    return np.asarray(pixels * extent / size + lens.offset - 0.5)
 
 
-def _undistorted(info: Any, points: Values, matrix: Values) -> Values:
-    coefficients, model = np.array(info.d, np.float64), info.distortion_model
-    if model != "equidistant" and not coefficients.any():
-        model, coefficients = "plumb_bob", np.zeros(5)
+def _undistorted(lens: Lens, points: Values) -> Values:
+    matrix, coefficients, model = lens.matrix, np.array(lens.distortion), lens.distortion_model
+    if not len(points) or (model != "equidistant" and not coefficients.any()):
+        return np.asarray((points - matrix[:2, 2]) / matrix.diagonal()[:2])
     if len(coefficients) not in _COEFFICIENTS.get(model, ()):
         raise UavDetectionError(
             f"The distortion model {model!r} with {len(coefficients)} coefficients is not one of "
@@ -56,17 +51,12 @@ def _undistorted(info: Any, points: Values, matrix: Values) -> Values:
     return np.where(exact[:, None], flat.reshape(-1, 2), np.nan)
 
 
-def rays(info: Any, pixels: Values, size: tuple[int, ...], rectified: bool) -> Values:
+def rays(lens: Lens, pixels: Values, size: tuple[int, ...]) -> Values:
     """Unit vectors in the optical frame, or NaN. Raises if the calibration cannot be used."""
-    matrix = np.reshape(info.p, (3, 4))[:, :3] if rectified else np.reshape(info.k, (3, 3))
+    matrix = lens.matrix
     if not (np.isfinite(matrix).all() and matrix[0, 0] > 0 and matrix[1, 1] > 0):
-        raise UavDetectionError("The camera is not calibrated: its CameraInfo has no focal length.")
-    points = _sensor_pixels(info, pixels, size)
-    if rectified or not len(points):
-        flat = (points - matrix[:2, 2]) / matrix.diagonal()[:2]
-    else:
-        flat = _undistorted(info, points, matrix)
-    directions = np.insert(flat, 2, 1, axis=1)
-    if rectified and np.any(info.r):
-        directions = directions @ np.reshape(info.r, (3, 3))
+        raise UavDetectionError("The camera is not calibrated: it has no focal length.")
+    directions = np.insert(_undistorted(lens, _sensor_pixels(lens, pixels, size)), 2, 1, axis=1)
+    if lens.rectification is not None:
+        directions = directions @ lens.rectification
     return np.asarray(directions / np.linalg.norm(directions, axis=1, keepdims=True))

@@ -1,21 +1,27 @@
-"""What the vehicle reported around each frame's stamp. Messages come from rclpy or from a bag."""
+"""The camera's lens and pose at each frame's stamp, from the vehicle's reports around it."""
 
 from __future__ import annotations
 
 import bisect
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
-from uav_detection.io.bags.message_types import header_of
+from uav_detection.core.camera import Anchor, CameraPose, Lens, Values
+from uav_detection.core.frame import Frame
+from uav_detection.core.settings import GroundSettings
+from uav_detection.errors import UavDetectionError
+from uav_detection.geo.reports import LONGEST_GAP_SECONDS, Fix, GimbalAngle, Report, VehiclePose
 
-Values = NDArray[np.float64]
-
-LONGEST_GAP_SECONDS = 0.5  # between the two reports that a pose is interpolated from
 _SAME_MOMENT = 10**6  # nanoseconds
 _REWIND = 10**9  # an older stamp than this means that a bag has started again
 _KEPT = 4096
+_OLDEST_FIX = 5 * 10**9
+# An optical frame looks along z, with x to the right. A mount looks along x, with y to the left.
+_OPTICAL_TO_MOUNT = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
 
 class History:
@@ -57,37 +63,90 @@ class History:
         return np.hstack([(first + share * (second - first))[:-4], turn / np.linalg.norm(turn)])
 
 
-class Fix(NamedTuple):
-    stamp: int
-    latitude: float
-    longitude: float
+def parse_mount(mount: str | Sequence[float]) -> Values:
+    """Roll, pitch and yaw in degrees, then x, y and z in metres."""
+    try:
+        values = np.array(
+            (mount.split(",") if isinstance(mount, str) else mount) if mount else [0] * 3, float
+        )
+    except ValueError:
+        values = np.empty(0)
+    if len(values) not in (3, 6) or not np.isfinite(values).all():
+        raise UavDetectionError(
+            f"A mount is roll,pitch,yaw in degrees, then optionally x,y,z in metres, "
+            f"not {mount!r}. 0,90,0 looks straight down."
+        )
+    return np.pad(values, (0, 6 - len(values)))
 
 
-def _add_turn(history: History, stamp: int, position: list[float], quaternion: Any) -> None:
-    turn = np.array([quaternion.x, quaternion.y, quaternion.z, quaternion.w])
-    length = np.linalg.norm(turn)
+def _add_turn(
+    history: History, stamp: int, position: Sequence[float], quaternion: Sequence[float]
+) -> None:
+    length = np.linalg.norm(quaternion)
     if abs(length - 1) < 0.1 and np.isfinite(position).all():  # an estimator may send zeros or NaN
-        history.add(stamp, np.hstack([position, turn / length]))
+        history.add(stamp, np.hstack([position, np.divide(quaternion, length)]))
 
 
 class Telemetry:
-    def __init__(self) -> None:
-        self.poses, self.gimbal, self.fixes, self.calibrations = (History() for _ in range(4))
+    def __init__(self, settings: GroundSettings) -> None:
+        mount = parse_mount(settings.mount)
+        self._mount, self._lever = Rotation.from_euler("xyz", mount[:3], degrees=True), mount[3:]
+        self._gimbal_frame = settings.gimbal
+        self._poses, self._gimbal, self._fixes, self._lenses = (History() for _ in range(4))
         self.map_frame = "map"
 
-    def add(self, role: str, message: Any) -> None:
-        """`role` is one of `TELEMETRY_TOPICS`."""
-        stamp, frame_id = header_of(message)
-        if role == "pose":
-            place, self.map_frame = message.pose.position, frame_id or "map"
-            _add_turn(self.poses, stamp, [place.x, place.y, place.z], message.pose.orientation)
-        elif role == "gimbal":
-            _add_turn(self.gimbal, stamp, [], message.quaternion)
-        elif role == "camera_info":
-            self.calibrations.add(stamp, message)
-        elif (
-            message.status.status >= 0
-            and abs(message.latitude) < 90
-            and abs(message.longitude) <= 180
-        ):
-            self.fixes.add(stamp, Fix(stamp, message.latitude, message.longitude))
+    @property
+    def needs(self) -> list[type]:
+        """The kinds of report that a latitude and longitude take."""
+        return [VehiclePose, Fix, *([GimbalAngle] if self._gimbal_frame != "none" else []), Lens]
+
+    @property
+    def has_lens(self) -> bool:
+        return bool(self._lenses.stamps)
+
+    def add(self, stamp: int, report: Report) -> None:
+        match report:
+            case VehiclePose(position, quaternion, map_frame):
+                self.map_frame = map_frame
+                _add_turn(self._poses, stamp, position, quaternion)
+            case GimbalAngle(quaternion):
+                _add_turn(self._gimbal, stamp, [], quaternion)
+            case Lens():
+                self._lenses.add(stamp, report)
+            case Fix(latitude, longitude):
+                # Autopilots send 0, 0 until they have a position.
+                if abs(latitude) < 90 and abs(longitude) <= 180 and (latitude or longitude):
+                    self._fixes.add(stamp, (stamp, report))
+
+    def is_ready_for(self, stamp: int) -> bool:
+        """False while the reports that follow this stamp are still to come."""
+        return self._poses.reaches(stamp) and (
+            self._gimbal_frame == "none" or self._gimbal.reaches(stamp)
+        )
+
+    def attach(self, frame: Frame) -> Frame:
+        """The frame with its lens and pose, as far as they are known."""
+        stamp = frame.stamp
+        return dataclasses.replace(frame, lens=self._lenses.latest(stamp), pose=self._pose(stamp))
+
+    def _pose(self, stamp: int) -> CameraPose | None:
+        if (vehicle := self._poses.interpolated(stamp)) is None:
+            return None
+        body = Rotation.from_quat(vehicle[3:])
+        camera, position = body * self._mount, vehicle[:3] + body.apply(self._lever)
+        if self._gimbal_frame != "none":
+            if (turn := self._gimbal.interpolated(stamp)) is None:
+                return CameraPose(position, None)
+            gimbal = Rotation.from_quat(turn)
+            camera = camera * gimbal if self._gimbal_frame == "body" else gimbal
+        return CameraPose(position, camera.as_matrix() @ _OPTICAL_TO_MOUNT, self._anchor(stamp))
+
+    def _anchor(self, stamp: int) -> Anchor | None:
+        """A fix, and the pose at the fix's own stamp, tie the map to the globe."""
+        if not self._fixes.stamps:
+            return None
+        fixed_at, fix = self._fixes.latest(stamp)
+        vehicle = self._poses.interpolated(fixed_at)
+        if vehicle is None or abs(fixed_at - stamp) > _OLDEST_FIX:
+            return None
+        return Anchor(fix, vehicle[:2])

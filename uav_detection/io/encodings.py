@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
-from uav_detection.core.frame import Pixels
+from uav_detection.core.frame import Frame, Origin, Pixels
 from uav_detection.errors import UavDetectionError
+from uav_detection.io.bags.message_types import header_of
 from uav_detection.io.images import decode_file
 
 MAX_MEGAPIXELS = 100
@@ -172,3 +173,8 @@ def decode_image(message: Any) -> Pixels:
         return decode_compressed(message.data, message.format)
     size = message.width, message.height, message.step
     return decode_pixels(message.data, message.encoding, *size, bool(message.is_bigendian))
+
+
+def decode_frame(message: Any, received: int, origin: Origin) -> Frame:
+    stamp, frame_id = header_of(message)
+    return Frame(decode_image(message), stamp, received, origin, frame_id)

@@ -17,7 +17,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
 
 def list_images(folder: Path, nested: bool = False) -> list[Path]:
-    """A folder's images by name, without hidden files such as macOS's `._` companions."""
+    """A folder's images by name, without hidden files such as macOS's `._` files."""
     images = sorted(
         path
         for path in (folder.rglob("*") if nested else folder.iterdir())

@@ -6,13 +6,7 @@ TIMINGS_TOPIC, PREVIEW_TOPIC = "~/timings", "~/preview"
 LABELS_TOPIC, VISION_INFO_TOPIC = "label_info", "vision_info"
 TRUTH_TOPIC, IGNORED_SUBTOPIC = "truth", "ignored"  # in the bags that `make-bag` writes
 TARGETS_TOPIC, MARKERS_TOPIC, COUNTS_TOPIC = "targets", "targets/markers", "track_counts"
-# What ground positions are worked out from, by its role. The first two are MAVROS's.
-TELEMETRY_TOPICS = {
-    "pose": "mavros/local_position/pose",
-    "fix": "mavros/global_position/global",
-    "gimbal": "gimbal/orientation",
-    "camera_info": "camera/camera_info",
-}
+CAMERA_INFO_TOPIC = "camera/camera_info"
 
 
 def camera_info_of(image_topic: str) -> str:

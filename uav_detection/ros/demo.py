@@ -15,13 +15,13 @@ import click
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 
-from uav_detection.core.frame import Pixels
+from uav_detection.core.frame import DEFAULT_FPS, Frame, stamp_of
 from uav_detection.core.model_files import find_model
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.detection_messages import detections_from_message
 from uav_detection.io.drawing import draw_detections
-from uav_detection.io.sources import Source
-from uav_detection.io.video import DEFAULT_FPS, VideoWriter
+from uav_detection.io.sources import open_source
+from uav_detection.io.video import VideoWriter
 from uav_detection.ros.isolation import isolate
 from uav_detection.ros.lockstep import LockstepCamera
 from uav_detection.simulation.drawn_scene import drawn_scenes
@@ -52,16 +52,16 @@ def _detector_process(model: Path, backend: str) -> Iterator[Callable[[], None]]
 
 
 def _play(
-    camera: LockstepCamera, frames: Iterable[Pixels], classes: tuple[str, ...], video: VideoWriter
+    camera: LockstepCamera, frames: Iterable[Frame], classes: tuple[str, ...], video: VideoWriter
 ) -> None:
     count, objects, seconds = 0, 0, []
     for count, frame in enumerate(frames, 1):
         started = time.perf_counter()
-        answer = camera.detect(frame)
+        message = camera.detect(frame.pixels)
         seconds.append(time.perf_counter() - started)
-        found = detections_from_message(answer, classes)
+        found = detections_from_message(message, classes)
         objects += len(found)
-        video.write(draw_detections(frame, found))
+        video.write(draw_detections(frame.pixels, found), frame.received)
         if count % _FRAMES_PER_LINE == 1:
             tally = ", ".join(f"{n} {name}" for name, n in Counter(found.class_names).most_common())
             click.echo(f"frame {count}: {len(found)} detections ({tally or 'none'})")
@@ -75,12 +75,13 @@ def _play(
 
 def run_demo(path: Path | None, topic: str | None, model: str, backend: str, folder: Path) -> None:
     stored = find_model(model)
-    source = Source(path, topic) if path else None
+    source = open_source(path, topic) if path else None
     if source:
-        frames: Iterable[Pixels] = (frame.pixels for frame in source)
+        frames: Iterable[Frame] = source
     else:
         click.echo("Playing a drawn scene. Give a video or a folder to see real frames.")
-        frames = (scene.frame for scene in drawn_scenes(_DRAWN_FRAMES))
+        scenes = enumerate(drawn_scenes(_DRAWN_FRAMES))
+        frames = (Frame(scene.frame, stamp_of(n), stamp_of(n)) for n, scene in scenes)
     out = folder / f"{path.resolve().stem if path else 'drawn-scene'}-detections.mp4"
     video = VideoWriter(out, source.fps if source else DEFAULT_FPS)
     isolate()

@@ -20,10 +20,10 @@ from uav_detection.errors import UavDetectionError
 from uav_detection.io.topics import NODE_NAME
 from uav_detection.ros.camera import Camera
 from uav_detection.ros.diagnostics import Diagnostics
+from uav_detection.ros.frame_worker import FrameWorker
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.model_topics import ModelTopics
 from uav_detection.ros.parameters import Parameters
-from uav_detection.ros.pipeline import Pipeline
 from uav_detection.ros.process import log_through, run_process
 
 logger = logging.getLogger("uav_detection.ros.detector_node")  # as a script, `__name__` is another
@@ -39,16 +39,16 @@ class DetectorNode(LifecycleNode):
         super().__init__(NODE_NAME)
         log_through(self)
         self._stop = stop
-        self._settings = Parameters(self)
-        values = self._settings.values
-        self._models = ModelKeeper(values)
-        self._settings.on_change(self._models.change)
+        self._declared = Parameters(self)
+        settings = self._declared.settings
+        self._models = ModelKeeper(settings)
+        self._declared.on_change(self._models.change)
         self._model_topics = ModelTopics(self, self._models)
-        self.pipeline = Pipeline(self, values, self._models)
-        on_loss = partial(self.pipeline.tally.count, "lost")
-        self._camera = Camera(self, values["reliability"], self.pipeline.receive, on_loss)
-        self.diagnostics = Diagnostics(self, values, self._camera, self.pipeline, self._models)
-        self._starting: bool = values["autostart"]
+        self.worker = FrameWorker(self, settings, self._models)
+        on_loss = partial(self.worker.tally.count, "lost")
+        self._camera = Camera(self, settings.reliability, self.worker.receive, on_loss)
+        self.diagnostics = Diagnostics(self, settings, self._camera, self.worker, self._models)
+        self._starting = settings.autostart
         self._configured = False
         self._refuse_invalid_transitions()
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
@@ -69,17 +69,17 @@ class DetectorNode(LifecycleNode):
         service.callback = change_state_or_refuse
 
     def _keep_up(self) -> None:
-        self.pipeline.check()
-        if self.pipeline.targets:
-            self.pipeline.targets.keep_up()
+        self.worker.check()
+        if self.worker.targets:
+            self.worker.targets.keep_up()
         if self._starting or self._configured:
             self._models.poll()
-            self._settings.restore(self._models.wanted.values)
+            self._declared.restore(self._models.wanted.settings)
             self._model_topics.update()
         if self._starting and self._models.detector:
             self.trigger_configure()
             self.trigger_activate()
-        if self.pipeline.active:
+        if self.worker.active:
             self._camera.follow_type()
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -98,13 +98,13 @@ class DetectorNode(LifecycleNode):
         return SUCCESS
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self.pipeline.active = True
+        self.worker.active = True
         self._camera.open()
         return SUCCESS
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._camera.close()
-        self.pipeline.pause()
+        self.worker.pause()
         return SUCCESS
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -127,7 +127,7 @@ def _spin(stop: threading.Event) -> None:
         node.diagnostics.publish(fatal=f"The node is stopping. {error}")
         raise
     finally:
-        node.pipeline.stop()
+        node.worker.stop()
 
 
 def main() -> int:

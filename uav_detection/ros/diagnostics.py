@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from uav_detection.core.settings import NodeSettings
 from uav_detection.ros.camera import Camera
+from uav_detection.ros.frame_worker import FrameWorker
 from uav_detection.ros.model_keeper import ModelKeeper
-from uav_detection.ros.pipeline import Pipeline
 from uav_detection.ros.tally import OUTCOMES, Summary
 from uav_detection.ros.transport import LARGE_FRAMES_ADVICE
 
@@ -33,12 +33,12 @@ class Diagnostics:
     def __init__(
         self,
         node: Node,
-        settings: Mapping[str, Any],
+        settings: NodeSettings,
         camera: Camera,
-        pipeline: Pipeline,
+        worker: FrameWorker,
         models: ModelKeeper,
     ) -> None:
-        self._settings, self._camera, self._pipeline = settings, camera, pipeline
+        self._settings, self._camera, self._worker = settings, camera, worker
         self._models, self._clock = models, node.get_clock()
         self._name = node.get_fully_qualified_name().lstrip("/")
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -46,9 +46,9 @@ class Diagnostics:
 
     def _input_problems(self, summary: Summary) -> list[Problem]:
         recent, problems = summary.recent, []
-        if not self._pipeline.active:
+        if not self._worker.active:
             return []
-        if self._camera.silent_seconds > self._settings["input_timeout"]:
+        if self._camera.silent_seconds > self._settings.input_timeout:
             problems.append(Problem("silence", ERROR, self._camera.explain_silence()))
         if recent["broken"]:
             text = f"Skipping broken frames. {summary.causes['broken']}"
@@ -68,7 +68,7 @@ class Diagnostics:
             seconds = time.monotonic() - models.loading.started
             text = f"Loading {models.loading.source[0].name}, for {seconds:.0f} s so far."
             problems.append(Problem("loading" if seconds > _REPEAT_SECONDS else "", WARN, text))
-        if error := self._pipeline.preview.worker.error:  # detection goes on without it
+        if error := self._worker.preview.worker.error:  # detection goes on without it
             problems.append(Problem("preview", WARN, f"The preview has stopped: {error}"))
         if models.problem:  # logged when it happened
             problems.append(Problem("", WARN if models.detector else ERROR, models.problem))
@@ -86,7 +86,7 @@ class Diagnostics:
             hardware_id=self._camera.topic,
             level=max((problem.level for problem in problems), default=OK),
             message=" ".join(problem.message for problem in problems)
-            or ("OK" if self._pipeline.active else "Not active"),
+            or ("OK" if self._worker.active else "Not active"),
             values=[
                 KeyValue(key=key, value=f"{value:.1f}" if isinstance(value, float) else str(value))
                 for key, value in values.items()
@@ -94,7 +94,7 @@ class Diagnostics:
         )
 
     def publish(self, fatal: str | None = None) -> None:
-        summary = self._pipeline.tally.report()
+        summary = self._worker.tally.report()
         times = dict(summary.medians)
         frames = {
             "topic": self._camera.topic,
@@ -117,7 +117,7 @@ class Diagnostics:
                 self._status("inference", problems, inference),
             ]
         )
-        if targets := self._pipeline.targets:
+        if targets := self._worker.targets:
             topics = {f"{role}_topic": topic for role, topic in targets.topics.items()}
             text = f"No positions. {targets.problem} Listening on {', '.join(topics.values())}."
             unknown = [Problem("ground", WARN, text)] if targets.problem else []

@@ -1,4 +1,4 @@
-"""Plays a bag into the detector node, and scores its answers beside those for every frame."""
+"""Plays a bag into the detector node, and scores its output beside that for every frame."""
 
 from __future__ import annotations
 
@@ -17,20 +17,24 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import Parameter
 
 from uav_detection.core.model_files import find_model
-from uav_detection.core.settings import EVALUATOR_SETTINGS
-from uav_detection.detector import Detector, split_names
+from uav_detection.core.settings import GroundSettings, PipelineSettings, ScoringSettings
+from uav_detection.datasets.flights import BagRecording
+from uav_detection.detector import split_names
 from uav_detection.errors import UavDetectionError, suggest
-from uav_detection.evaluation import answers, tables
+from uav_detection.evaluation import tables
 from uav_detection.evaluation.assessment import Assessment
-from uav_detection.evaluation.class_names import ClassChoice, ClassJoin, parse_renames
+from uav_detection.evaluation.class_names import ClassChoice, ClassMapping, parse_renames
 from uav_detection.evaluation.outputs import Outputs
+from uav_detection.evaluation.predicting import predict_frames
 from uav_detection.evaluation.protocols import PROTOCOLS
-from uav_detection.evaluation.recordings import Recording
+from uav_detection.formats import read_results
+from uav_detection.formats.reading import Results
 from uav_detection.io.bags.message_types import DETECTIONS
-from uav_detection.io.bags.reading import Bag
 from uav_detection.io.bags.writing import BagWriter
+from uav_detection.io.sources.bag import BagSource
 from uav_detection.io.topics import DETECTIONS_TOPIC, NODE_NAME
-from uav_detection.ros.model_keeper import DETECTOR_KEYS, Choice
+from uav_detection.pipeline import Pipeline
+from uav_detection.ros.parameters import declare
 from uav_detection.ros.playback import Playback
 from uav_detection.ros.process import run_process
 
@@ -38,6 +42,8 @@ logger = logging.getLogger("uav_detection.ros.evaluator")
 
 _NAME = "evaluator"
 _REPLY_SECONDS = 2.0
+# Ground positions change no box.
+_SHARED = [name for name in PipelineSettings.table() if name not in GroundSettings.table()]
 
 
 def _value_of(value: Any) -> Any:
@@ -47,34 +53,31 @@ def _value_of(value: Any) -> Any:
 class Evaluator(Playback):
     def __init__(self, stop: threading.Event, scratch: Path) -> None:
         super().__init__(stop, _NAME)
-        if not self.source.bag:
+        if not isinstance(self.source, BagSource):
             raise UavDetectionError(
                 f"{self.source.path} is no bag. `uav-detect make-bag` makes one."
             )
-        values = {
-            name: self.declare_parameter(name, setting.default).value
-            for name, setting in EVALUATOR_SETTINGS.items()
-        }
-        if values["protocol"] not in PROTOCOLS:
-            raise UavDetectionError(f"No such protocol. {suggest(values['protocol'], PROTOCOLS)}")
-        self._protocol = PROTOCOLS[values["protocol"]]
-        self._renames = parse_renames(split_names(values["rename"]))
+        scoring = declare(self, ScoringSettings)
+        if scoring.protocol not in PROTOCOLS:
+            raise UavDetectionError(f"No such protocol. {suggest(scoring.protocol, PROTOCOLS)}")
+        self._protocol = PROTOCOLS[scoring.protocol]
+        self._renames = parse_renames(split_names(scoring.rename))
         truth, json_file, report = (
-            Path(values[name]).expanduser() if values[name] else None
-            for name in ("truth", "json", "report")
+            Path(text).expanduser() if text else None
+            for text in (scoring.truth, scoring.json, scoring.report)
         )
-        self._footage = Recording(
-            self.source.path, self.source.topic, values["truth_topic"], truth, bag=self.source.bag
+        self._recording = BagRecording(
+            self.source.bag, self.source.topic, scoring.truth_topic, truth
         )
         self._outputs = Outputs(json_file, report)
-        self._outputs.check(self._footage.inputs, values["overwrite"])
-        # The answers go to disk as they come, so that a long flight needs no more memory.
-        self._answers_path = scratch / "answers.mcap"
-        self._answers = BagWriter(self._answers_path)
+        self._outputs.check(self._recording.inputs, scoring.overwrite)
+        # The detections go to disk as they come, so that a long flight needs no more memory.
+        self._published_path = scratch / "published.mcap"
+        self._published = BagWriter(self._published_path)
 
     def receive(self, serialised: bytes) -> None:
         super().receive(serialised)
-        self._answers.write_serialised(
+        self._published.write_serialised(
             DETECTIONS_TOPIC, DETECTIONS, self.recording_time, serialised
         )
 
@@ -90,16 +93,18 @@ class Evaluator(Playback):
         return None
 
     def evaluate(self) -> None:
-        with self._answers:
+        with self._published:
             self.wait_for_detector()
-            # Presets, files and arguments all have a say in the settings, so the node is asked.
-            if not (reply := self._ask_node(GetParameters, "get_parameters", names=DETECTOR_KEYS)):
+            # Presets, files and arguments can all change the settings, so the node is asked.
+            if not (reply := self._ask_node(GetParameters, "get_parameters", names=_SHARED)):
                 return
-            values = dict(zip(DETECTOR_KEYS, map(_value_of, reply.values), strict=True))
-            node = Choice(find_model(values["model"]), values)
-            only = (self._renames.get(name, name) for name in split_names(values["classes"]))
+            settings = PipelineSettings(
+                **dict(zip(_SHARED, map(_value_of, reply.values), strict=True))
+            )
+            model = find_model(settings.model)
+            only = (self._renames.get(name, name) for name in split_names(settings.classes))
             choice = ClassChoice(self._renames, tuple(only))
-            ClassJoin(self._footage, node.model.info.classes, True, choice)  # fails before playing
+            ClassMapping(self._recording, model.info.classes, True, choice)  # fails before playing
             self.play()
             rest = Transition(id=Transition.TRANSITION_DEACTIVATE)  # or it would miss its camera
             self._ask_node(ChangeState, "change_state", transition=rest)
@@ -107,20 +112,21 @@ class Evaluator(Playback):
             return
         if not self.answered:
             raise UavDetectionError("The detector answered no frame. /diagnostics says why.")
-        live = answers.read_recorded(self._footage, Bag(self._answers_path), DETECTIONS_TOPIC)
+        live = read_results(Results(self._published_path, self._recording, topic=DETECTIONS_TOPIC))
         live = dataclasses.replace(
             live,
-            name=f"{node.model.name} live",
-            classes=node.model.info.classes,
+            name=f"{model.name} live",
+            classes=model.info.classes,
             latency_covers="from a frame's turn in the bag to the receipt of its detections",
         )
         logger.info("Detecting in every frame, for the offline score")
-        detector = Detector(node.model.path, backend=values["backend"], **node.filters)
-        offline = answers.detect(self._footage, detector, f"{node.model.name} offline", self.stop)
+        offline = predict_frames(
+            self._recording, Pipeline(settings), f"{model.name} offline", stop=self.stop
+        )
         if self.stop.is_set():
             return
         first, second = (
-            Assessment(self._footage, each, self._protocol, choice, values["max_detections"])
+            Assessment(self._recording, each, self._protocol, choice, settings.max_detections)
             for each in (live, offline)
         )
         self._outputs.write(first, [second.figures], {"offline": second.figures})

@@ -12,10 +12,13 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from uav_detection.core.files import shipped_folder
-from uav_detection.core.settings import SETTINGS
-from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME, TELEMETRY_TOPICS
+from uav_detection.core.settings import NodeSettings, PlaybackSettings, Setting
+from uav_detection.io.telemetry import CAMERA_INFO, telemetry_inputs
+from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
 from uav_detection.ros.transport import large_frame_variables
 
+SETTINGS = NodeSettings.table()
+TELEMETRY_TOPICS = {role: each.topic for role, each in telemetry_inputs().items()}
 PRESET_TOPICS = {"onboard": IMAGE_TOPIC, "ground_station": f"{IMAGE_TOPIC}/compressed"}
 ARGUMENTS = {
     "image_topic": f"The camera's Image or CompressedImage topic. {IMAGE_TOPIC} if empty",
@@ -25,14 +28,18 @@ ARGUMENTS = {
     "params_file": "A YAML file of the node's parameters. Overrides the preset",
     "use_sim_time": "true to follow /clock, which a played recording then publishes",
     "bag": "A bag to play into the node: its folder, or an .mcap or .db3 file",
-    "bag_topic": "The image topic to play, if the bag has several",
+    "bag_topic": PlaybackSettings.table()["bag_topic"].description,
     **{
         f"{role}_topic": f"The {role} for ground positions, or its topic in the bag. If empty, "
-        + ("the one beside the images" if role == "camera_info" else topic)
+        + ("the one beside the images" if role == CAMERA_INFO else topic)
         for role, topic in TELEMETRY_TOPICS.items()
     },
     **{name: f"{each.description}. Overrides params_file" for name, each in SETTINGS.items()},
 }
+
+
+def kinds_of(settings: Mapping[str, Setting]) -> dict[str, type]:
+    return {name: type(each.default) for name, each in settings.items()}
 
 
 def given(context: LaunchContext, kinds: dict[str, type]) -> dict[str, ParameterValue]:
@@ -109,8 +116,7 @@ def detector_and_player(
         # In flight, this file may be part of a larger launch, which must outlive the detector.
         "on_exit": end_launch if recording else None,
     }
-    kinds = {name: type(each.default) for name, each in SETTINGS.items()}
-    overrides = given(context, {**kinds, "use_sim_time": bool})
+    overrides = given(context, {**kinds_of(SETTINGS), "use_sim_time": bool})
     files = parameter_files(arguments["preset"], arguments["params_file"])
     parameters = [
         *(copy_without(file, overrides) if overrides else file for file in files),

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import array
+import importlib
+from typing import Any
 
-from geometry_msgs.msg import PoseStamped, QuaternionStamped
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image, NavSatFix
+from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from uav_detection.core.frame import Pixels
 from uav_detection.io.bags.message_types import COMPRESSED_IMAGE, IMAGE
 
 IMAGE_TYPES = {IMAGE: Image, COMPRESSED_IMAGE: CompressedImage}
-TELEMETRY_TYPES = {
-    "pose": PoseStamped,
-    "fix": NavSatFix,
-    "gimbal": QuaternionStamped,
-    "camera_info": CameraInfo,
-}
+
+
+def message_class(name: str) -> Any:
+    """Of a type such as `sensor_msgs/msg/Image`."""
+    module, _, kind = name.replace("/", ".").rpartition(".")
+    return getattr(importlib.import_module(module), kind)
 
 
 def frame_to_message(frame: Pixels, header: Header) -> Image:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Collection
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from uav_detection.core.model_files import Model, find_model
-from uav_detection.core.settings import MODELS_OWN
+from uav_detection.core.settings import DetectorSettings
 from uav_detection.detector import Detector, check_settings
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference.backends import check_backend, start_runtime
@@ -18,31 +19,24 @@ from uav_detection.inference.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 
-_FILTER_KEYS = ("conf", "classes", "max_detections", "tiles")
-DETECTOR_KEYS = ("model", "backend", *_FILTER_KEYS)
-
 
 class Choice(NamedTuple):
     """A model, and the node's parameters that go with it."""
 
     model: Model
-    values: dict[str, Any]
+    settings: DetectorSettings
 
     @property
     def source(self) -> tuple[Model, str]:
         """What a runtime is started from."""
-        return self.model, self.values["backend"]
-
-    @property
-    def filters(self) -> dict[str, Any]:
-        filters = {key: self.values[key] for key in _FILTER_KEYS}
-        return {**filters, "conf": None} if filters["conf"] == MODELS_OWN else filters
+        return self.model, self.settings.backend
 
 
-def _checked(model: Model, values: Mapping[str, Any]) -> Choice:
-    choice = Choice(model, {key: values[key] for key in DETECTOR_KEYS})
+def _checked(model: Model, settings: DetectorSettings) -> Choice:
+    own = {name: getattr(settings, name) for name in DetectorSettings.table()}
+    choice = Choice(model, DetectorSettings(**own))
     check_backend(*choice.source)
-    check_settings(model.info, **choice.filters)
+    check_settings(model.info, **choice.settings.filters)
     return choice
 
 
@@ -63,8 +57,8 @@ class _Loading:
 class ModelKeeper:
     """Other threads may read `detector` and call `report_failure`. All else is for one thread."""
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self.wanted = _checked(find_model(values["model"]), values)
+    def __init__(self, settings: DetectorSettings) -> None:
+        self.wanted = _checked(find_model(settings.model), settings)
         self.running: Choice | None = None
         self.loading: _Loading | None = None
         self.problem: str | None = None  # why the last model that was asked for did not start
@@ -80,19 +74,21 @@ class ModelKeeper:
         """The runtime is not used again, and the next `poll` starts a new one."""
         self._failed = detector.runtime
 
-    def change(self, changes: Mapping[str, Any]) -> None:
+    def change(self, settings: DetectorSettings, changes: Collection[str]) -> None:
         """Filters apply at once, and a model or backend when `poll` has started it."""
-        model = find_model(changes["model"]) if "model" in changes else self.wanted.model
-        self.wanted = _checked(model, {**self.wanted.values, **changes})
+        model = find_model(settings.model) if "model" in changes else self.wanted.model
+        self.wanted = _checked(model, settings)
         if "model" in changes or "backend" in changes:
             self.problem = None
         if self.running:
-            values = dict(self.wanted.values)
+            old, new = self.running.settings, self.wanted.settings
             if self.running.source != self.wanted.source:  # new classes are the new model's
-                values |= {key: self.running.values[key] for key in ("model", "backend", "classes")}
-            self.running = Choice(self.running.model, values)
+                new = dataclasses.replace(
+                    new, model=old.model, backend=old.backend, classes=old.classes
+                )
+            self.running = Choice(self.running.model, new)
             if self._detector:
-                self._detector = Detector(self._detector.runtime, **self.running.filters)
+                self._detector = Detector(self._detector.runtime, **self.running.settings.filters)
 
     def release(self) -> None:
         self.running = self._detector = self._failed = self.problem = None
@@ -112,7 +108,7 @@ class ModelKeeper:
     def _finish(self, runtime: Future[Runtime]) -> None:
         name, error = self.wanted.model.name, runtime.exception()
         if error is None:
-            self._detector = Detector(runtime.result(), **self.wanted.filters)
+            self._detector = Detector(runtime.result(), **self.wanted.settings.filters)
             if self.running is None:
                 self.problem = None
             self.running = self.wanted

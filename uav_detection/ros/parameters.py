@@ -1,9 +1,10 @@
-"""Declaring the node's parameters, and passing on the changes that are valid."""
+"""Declaring a node's parameters, and passing on the changes that are valid."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from rcl_interfaces.msg import (
     FloatingPointRange,
@@ -15,8 +16,10 @@ from rclpy.exceptions import InvalidParameterValueException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from uav_detection.core.settings import SETTINGS, Setting, check_setting
+from uav_detection.core.settings import NodeSettings, Setting, Settings
 from uav_detection.errors import UavDetectionError
+
+Kind = TypeVar("Kind", bound=Settings)
 
 
 def _descriptor(setting: Setting) -> ParameterDescriptor:
@@ -24,7 +27,7 @@ def _descriptor(setting: Setting) -> ParameterDescriptor:
     descriptor = ParameterDescriptor(
         description=setting.description, read_only=not setting.live, dynamic_typing=True
     )
-    if setting.limits and isinstance(setting.default, float):
+    if setting.limits and setting.annotation is float:
         low, high = map(float, setting.limits)
         descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
     elif setting.limits:
@@ -33,44 +36,49 @@ def _descriptor(setting: Setting) -> ParameterDescriptor:
     return descriptor
 
 
+def declare(node: Node, kind: type[Kind]) -> Kind:
+    """Make each of these settings a parameter, and read its value."""
+    values = {}
+    for name, setting in kind.table().items():
+        try:
+            value = node.declare_parameter(name, setting.default, _descriptor(setting)).value
+        except InvalidParameterValueException as error:
+            raise UavDetectionError(str(error)) from error
+        # An empty YAML list arrives as no value.
+        values[name] = setting.default if value is None and setting.takes_list else value
+    return kind(**values)
+
+
 class Parameters:
+    """Keeps `settings` up to date in place, so that whoever holds it sees each change."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self._restoring = False
-        self.values: dict[str, Any] = {}
-        for name, setting in SETTINGS.items():
-            try:
-                value = node.declare_parameter(name, setting.default, _descriptor(setting)).value
-            except InvalidParameterValueException as error:
-                raise UavDetectionError(str(error)) from error
-            if (
-                name in ("classes", "mount") and value is None
-            ):  # an empty YAML list arrives as no value
-                value = ""
-            check_setting(name, value)
-            self.values[name] = value
+        self.settings = declare(node, NodeSettings)
 
-    def on_change(self, apply: Callable[[dict[str, Any]], None]) -> None:
-        """`apply` gets the changed values, and refuses them all by raising."""
+    def on_change(self, apply: Callable[[NodeSettings, Collection[str]], None]) -> None:
+        """`apply` gets the new settings and the names that were set, and refuses by raising."""
 
         def check_and_apply(parameters: list[Parameter]) -> SetParametersResult:
-            changes = {each.name: each.value for each in parameters if each.name in SETTINGS}
+            changes = {p.name: p.value for p in parameters if p.name in NodeSettings.table()}
             try:
-                for name, value in changes.items():
-                    check_setting(name, value)
+                wanted = dataclasses.replace(self.settings, **changes)
                 if changes and not self._restoring:
-                    apply(changes)
+                    apply(wanted, changes)
             except (UavDetectionError, OSError) as error:
                 return SetParametersResult(successful=False, reason=str(error))
-            self.values.update(changes)
+            vars(self.settings).update(vars(wanted))
             return SetParametersResult(successful=True)
 
         self._node.add_on_set_parameters_callback(check_and_apply)
 
-    def restore(self, values: dict[str, Any]) -> None:
+    def restore(self, in_force: Settings) -> None:
         """Make the parameters show what is really in force."""
         stale = [
-            Parameter(key, value=each) for key, each in values.items() if self.values[key] != each
+            Parameter(name, value=value)
+            for name, value in vars(in_force).items()
+            if getattr(self.settings, name) != value
         ]
         if stale:
             self._restoring = True

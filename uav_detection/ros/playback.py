@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
-from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
+from uav_detection.core.settings import PlaybackSettings
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.bags.message_types import IMAGE
-from uav_detection.io.recorded_telemetry import find_telemetry
-from uav_detection.io.sources import Source
+from uav_detection.io.sources import open_source, source_kind
+from uav_detection.io.telemetry import telemetry_inputs
 from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
-from uav_detection.ros.messages import IMAGE_TYPES, TELEMETRY_TYPES, frame_to_message
+from uav_detection.ros.messages import IMAGE_TYPES, message_class
+from uav_detection.ros.parameters import declare
 from uav_detection.ros.process import log_through, run_process
 
 logger = logging.getLogger("uav_detection.ros.playback")
@@ -38,23 +37,21 @@ class Playback(Node):
         super().__init__(node_name)
         log_through(self)
         self.stop = stop
-        name, topic = (self.declare_parameter(key, "").value for key in ("recording", "bag_topic"))
-        self._loop = self.declare_parameter("loop", False).value
-        self._path = Path(name).expanduser()
-        if not name or not self._path.exists():
+        settings = declare(self, PlaybackSettings)
+        name, self._loop = settings.recording, settings.loop
+        location = os.path.expanduser(name)  # noqa: PTH111 - a Path would mangle a URL
+        if not name or not (source_kind(location) or Path(location).exists()):
             raise UavDetectionError(f"The recording '{name}' does not exist.")
         # This also refuses a bad file before the wait for the detector.
-        self.source = Source(self._path, topic)
-        kind = IMAGE_TYPES[self.source.bag.types[self.source.topic] if self.source.bag else IMAGE]
-        self._images = self.create_publisher(kind, IMAGE_TOPIC, 1)
-        named = {
-            role: self.declare_parameter(f"{role}_topic", "").value for role in TELEMETRY_TYPES
-        }
-        found = find_telemetry(self.source.bag, self.source.topic, named) if self.source.bag else {}
+        self.source = open_source(location, settings.bag_topic)
+        self._images = self.create_publisher(IMAGE_TYPES[self.source.image_type], IMAGE_TOPIC, 1)
+        inputs = telemetry_inputs()
+        named = {role: self.declare_parameter(f"{role}_topic", "").value for role in inputs}
+        self._telemetry = self.source.telemetry_topics(named)
         # Under this node's own name, so that no vehicle can take a recorded pose for its own.
         self._reports = {
-            topic: self.create_publisher(TELEMETRY_TYPES[role], f"~/{role}", 100)
-            for role, topic in found.items()
+            role: self.create_publisher(message_class(inputs[role].message_type), f"~/{role}", 100)
+            for role in self._telemetry
         }
         simulated = self.get_parameter("use_sim_time").value
         self._clock_topic = self.create_publisher(Clock, "/clock", 1) if simulated else None
@@ -71,24 +68,8 @@ class Playback(Node):
     def receive(self, serialised: bytes) -> None:
         self.answered += 1
 
-    def _messages(self) -> Iterator[tuple[int, Any, Any]]:
-        """When each message was recorded, its publisher, and the message."""
-        if self.source.bag:  # as recorded, header and all
-            wanted = {
-                name: each for name, each in self._reports.items() if each.get_subscription_count()
-            }
-            wanted[self.source.topic] = self._images
-            for message in self.source.bag.read(*wanted):
-                yield message.nanoseconds, wanted[message.topic], message.serialised
-            return
-        source, start = self.source, time.time_ns()
-        for frame in source:
-            nanoseconds = start + round(frame.number / source.fps * 1e9)
-            header = Header(stamp=Time(nanoseconds=nanoseconds).to_msg(), frame_id="camera")
-            yield nanoseconds, self._images, frame_to_message(frame.pixels, header)
-
     def _wait(self, seconds: float, recorded: int | None = None) -> None:
-        """Count answers meanwhile. `recorded` is what /clock should read at the end."""
+        """Keep receiving meanwhile. `recorded` is what /clock should read at the end."""
         end, next_tick = time.monotonic() + seconds, float("inf")
         while not self.stop.is_set():
             left = max(0.0, end - time.monotonic())
@@ -102,14 +83,19 @@ class Playback(Node):
                 return
 
     def _play_once(self) -> None:
-        for number, (nanoseconds, publisher, message) in enumerate(self._messages()):
+        wanted = {
+            role: topic
+            for role, topic in self._telemetry.items()
+            if self._reports[role].get_subscription_count()
+        }
+        for number, (nanoseconds, role, message) in enumerate(self.source.replay(wanted)):
             if number == 0:
                 self._offset = time.monotonic_ns() - nanoseconds
             self._wait((nanoseconds - self.recording_time) / 1e9, nanoseconds)
             if self.stop.is_set():
                 return
-            publisher.publish(message)
-            self._sent += publisher is self._images
+            (self._reports[role] if role else self._images).publish(message)
+            self._sent += role is None
 
     def _detector_listens(self) -> bool:
         listeners = {each.node_name for each in self.get_subscriptions_info_by_topic(IMAGE_TOPIC)}
@@ -125,7 +111,7 @@ class Playback(Node):
         self._wait(_SETTLE_SECONDS)
         if self.stop.is_set():
             return
-        logger.info("Playing %s on %s", self._path, self._images.topic_name)
+        logger.info("Playing %s on %s", self.source.path, self._images.topic_name)
         self._play_once()
         while self._loop and not self.stop.is_set():
             self._wait(0.1)

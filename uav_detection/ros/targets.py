@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,37 +15,37 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
-from uav_detection.core.detections import Detections
-from uav_detection.geo.ground import Locator, Targets
-from uav_detection.geo.telemetry import LONGEST_GAP_SECONDS
+from uav_detection.geo.reports import LONGEST_GAP_SECONDS
+from uav_detection.io.telemetry import CAMERA_INFO, TelemetryReader
 from uav_detection.io.topics import (
+    CAMERA_INFO_TOPIC,
     IMAGE_TOPIC,
     MARKERS_TOPIC,
     TARGETS_TOPIC,
-    TELEMETRY_TOPICS,
     camera_info_of,
 )
 from uav_detection.msg import Target, TargetArray
+from uav_detection.pipeline import Pipeline, Result
 from uav_detection.ros.markers import markers_of
-from uav_detection.ros.messages import TELEMETRY_TYPES
+from uav_detection.ros.messages import message_class
 
 _ANY_PUBLISHER = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 _SENT_ONCE = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class _Waiting(NamedTuple):
-    found: Detections
-    stamp: int
-    size: tuple[int, ...]
+    result: Result
     since: float
 
 
 class TargetPublisher:
     """A fast detector finishes before the next pose has come, so results wait for it here."""
 
-    def __init__(self, node: Node, settings: Mapping[str, Any]) -> None:
+    def __init__(self, node: Node, pipeline: Pipeline) -> None:
         image_topic = node.resolve_topic_name(IMAGE_TOPIC)
-        self._node, self._locator = node, Locator(settings, image_topic)
+        self._node, self._pipeline = node, pipeline
+        self._reader = TelemetryReader(pipeline.settings, image_topic)
+        self._telemetry = self._reader.telemetry
         self._targets = node.create_publisher(TargetArray, TARGETS_TOPIC, 10)
         self._markers = node.create_publisher(MarkerArray, MARKERS_TOPIC, 1)
         self._lock = threading.Lock()
@@ -54,53 +53,54 @@ class TargetPublisher:
         self._latched = False
         self.problem = ""  # of the latest frame
         self.topics = {
-            role: node.resolve_topic_name(name) for role, name in TELEMETRY_TOPICS.items()
+            role: node.resolve_topic_name(each.topic) for role, each in self._reader.inputs.items()
         }
-        unmapped = node.resolve_topic_name(TELEMETRY_TOPICS["camera_info"], only_expand=True)
-        if self.topics["camera_info"] == unmapped:
-            self.topics["camera_info"] = camera_info_of(image_topic)
-        if settings["gimbal"] == "none":
-            del self.topics["gimbal"]
+        unmapped = node.resolve_topic_name(CAMERA_INFO_TOPIC, only_expand=True)
+        if self.topics[CAMERA_INFO] == unmapped:
+            self.topics[CAMERA_INFO] = camera_info_of(image_topic)
         for role in self.topics:
             self._subscribe(role, _ANY_PUBLISHER)
 
     def _subscribe(self, role: str, qos: QoSProfile) -> None:
-        receive = partial(self._receive, role)
-        self._node.create_subscription(TELEMETRY_TYPES[role], self.topics[role], receive, qos)
+        kind = message_class(self._reader.inputs[role].message_type)
+        self._node.create_subscription(kind, self.topics[role], partial(self._receive, role), qos)
 
     def _receive(self, role: str, message: Any) -> None:
         with self._lock:
-            self._locator.telemetry.add(role, message)
+            self._reader.add(role, message)
         self._publish_ready()
 
     def keep_up(self) -> None:
         """Give up on poses that are overdue, and fetch a calibration that was sent only once."""
         self._publish_ready()
-        if not self._latched and not self._locator.telemetry.calibrations.stamps:
-            publishers = self._node.get_publishers_info_by_topic(self.topics["camera_info"])
+        if not self._latched and not self._telemetry.has_lens:
+            publishers = self._node.get_publishers_info_by_topic(self.topics[CAMERA_INFO])
             if any(each.qos_profile.durability == _SENT_ONCE.durability for each in publishers):
                 self._latched = True
-                self._subscribe("camera_info", _SENT_ONCE)
+                self._subscribe(CAMERA_INFO, _SENT_ONCE)
 
-    def offer(self, found: Detections, stamp: int, size: tuple[int, ...]) -> None:
-        self._waiting.append(_Waiting(found, stamp, size, time.monotonic()))
+    def offer(self, result: Result) -> None:
+        self._waiting.append(_Waiting(result, time.monotonic()))
         self._publish_ready()
 
     def _publish_ready(self) -> None:
         with self._lock:
             while self._waiting:
-                found, stamp, size, since = self._waiting[0]
+                result, since = self._waiting[0]
                 overdue = time.monotonic() - since > LONGEST_GAP_SECONDS
-                if not overdue and not self._locator.is_ready_for(stamp):
+                if not overdue and not self._telemetry.is_ready_for(result.frame.stamp):
                     return
                 self._waiting.popleft()
-                self._publish(found, self._locator.locate(found, stamp, size), stamp)
+                posed = result._replace(frame=self._telemetry.attach(result.frame))
+                self._publish(self._pipeline.locate(posed))
 
-    def _publish(self, found: Detections, targets: Targets, stamp: int) -> None:
+    def _publish(self, result: Result) -> None:
+        frame, found, _, targets = result
+        assert targets is not None
         self.problem = targets.problem
-        seconds, nanoseconds = divmod(stamp, 10**9)
+        seconds, nanoseconds = divmod(frame.stamp, 10**9)
         header = Header(
-            stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=self._locator.telemetry.map_frame
+            stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=self._telemetry.map_frame
         )
         message = TargetArray(header=header)
         for row, (name, identity) in enumerate(zip(found.class_names, found.id_texts, strict=True)):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import cast
 
 import cv2
 import numpy as np
 
-from uav_detection.core.frame import Pixels
+from uav_detection.core.frame import Frame, Pixels
 
 
 def _to_frame(values: np.typing.ArrayLike) -> Pixels:
@@ -49,3 +50,11 @@ CONDITIONS: dict[str, Callable[[Pixels, np.random.Generator], Pixels]] = {
     "fog": fog,
     "motion_blur": motion_blur,
 }
+
+
+def under_condition(frame: Frame, condition: str | None) -> Frame:
+    """Seeded by the frame's number, so that every run and report sees the same."""
+    if not condition:
+        return frame
+    random = np.random.default_rng(frame.origin.number)
+    return dataclasses.replace(frame, pixels=CONDITIONS[condition](frame.pixels, random))

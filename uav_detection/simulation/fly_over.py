@@ -10,16 +10,16 @@ import cv2
 import numpy as np
 
 from uav_detection.core.boxes import Boxes, centres, sizes
-from uav_detection.core.frame import Pixels
+from uav_detection.core.camera import Values
+from uav_detection.core.frame import Pixels, stamp_of
 from uav_detection.core.resizing import PADDING
 from uav_detection.datasets.labelled import IGNORED, LabelledImage
 from uav_detection.datasets.making_bags import TruthWriter, write_frame
 from uav_detection.geo.ground import offset_coordinates
-from uav_detection.geo.telemetry import Values
 from uav_detection.io.bags.message_types import FrameHeader, build, build_header
 from uav_detection.io.bags.writing import BagWriter
-from uav_detection.io.sources import numbered_header
-from uav_detection.io.topics import TELEMETRY_TOPICS, TRUTH_TOPIC
+from uav_detection.io.telemetry import telemetry_inputs
+from uav_detection.io.topics import TRUTH_TOPIC
 from uav_detection.tracking.camera_motion import Motion, moved
 from uav_detection.tracking.tracks import Indices
 
@@ -103,10 +103,10 @@ class FlyOver:
     def write(
         self, bag: BagWriter, classes: tuple[str, ...], count: int, fps: float, raw: bool
     ) -> None:
-        truth = TruthWriter(bag, classes, numbered_header(0, fps).stamp)
+        truth = TruthWriter(bag, classes, stamp_of(0))
         places = self.on_ground(centres(self.labels.xyxy).astype(np.float64))
         for number, view in enumerate(self.views(count)):
-            header = numbered_header(number, fps)
+            header = FrameHeader(stamp_of(number, fps))
             in_map = build_header(FrameHeader(header.stamp, "map"))
             latitude, longitude = offset_coordinates(ORIGIN, view.position[None, :2])[0]
             status = build("sensor_msgs/NavSatStatus", 0, 1)
@@ -119,7 +119,7 @@ class FlyOver:
                 ),
                 ("fix", build("sensor_msgs/NavSatFix", *fix)),
             ):
-                bag.write(f"/{TELEMETRY_TOPICS[role]}", header.stamp, message)
+                bag.write(f"/{telemetry_inputs()[role].topic}", header.stamp, message)
             write_frame(bag, header, view.pixels, raw)
             truth.write(header, view.truth, view.ids)
             poses = [_pose(np.append(place, 0), 0) for place in places[view.ids - 1]]

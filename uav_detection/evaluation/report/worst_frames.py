@@ -14,6 +14,7 @@ from uav_detection.core.resizing import fitted_size
 from uav_detection.evaluation.assessment import Assessment
 from uav_detection.evaluation.mistakes import Mistakes
 from uav_detection.evaluation.report.markup import element
+from uav_detection.simulation.conditions import under_condition
 
 _FRAMES, _LONGEST_SIDE, _JPEG_QUALITY = 6, 1600, 75
 
@@ -49,11 +50,13 @@ def worst_frames(assessment: Assessment, mistakes: Mistakes) -> list[Element]:
     worst = np.argsort(-counts, kind="stable")[:_FRAMES]
     places = {assessment.numbers[place]: place for place in worst if counts[place]}
     figures = {}
-    for number, pixels in assessment.footage.pictures(places):
+    for frame in assessment.recording.frames(places):
+        number = frame.origin.number
+        pixels = under_condition(frame, assessment.figures["condition"]).pixels
         boxes = list(_boxes(mistakes, places[number]))
         kinds = [box.get("class") for box in boxes]
         caption = (
-            f"{assessment.footage.names[number]}: {kinds.count('hit')} found, "
+            f"{assessment.recording.names[number]}: {kinds.count('hit')} found, "
             f"{kinds.count('missed')} missed, {kinds.count('false')} false alarms"
         )
         figures[number] = element("figure", element("figcaption", caption), _picture(pixels, boxes))

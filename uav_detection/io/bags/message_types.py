@@ -6,6 +6,7 @@ import functools
 from typing import Any, NamedTuple
 
 from uav_detection.core.files import shipped_folder
+from uav_detection.core.frame import Frame, Pixels
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 DETECTIONS, LABEL_INFO = "vision_msgs/msg/Detection2DArray", "vision_msgs/msg/LabelInfo"
@@ -13,7 +14,11 @@ DETECTIONS, LABEL_INFO = "vision_msgs/msg/Detection2DArray", "vision_msgs/msg/La
 
 class FrameHeader(NamedTuple):
     stamp: int  # nanoseconds
-    frame_id: str
+    frame_id: str = "camera"
+
+    @classmethod
+    def of(cls, frame: Frame) -> FrameHeader:
+        return cls(frame.stamp, frame.frame_id)
 
 
 def header_of(message: Any) -> FrameHeader:
@@ -43,3 +48,13 @@ def build(kind: str, *values: Any) -> Any:
 def build_header(header: FrameHeader) -> Any:
     stamp = build("builtin_interfaces/Time", *divmod(header.stamp, 10**9))
     return build("std_msgs/Header", stamp, header.frame_id)
+
+
+def build_image(header: FrameHeader, pixels: Pixels) -> Any:
+    height, width = pixels.shape[:2]
+    fields = height, width, "bgr8", 0, width * 3, pixels.ravel()
+    return build("sensor_msgs/Image", build_header(header), *fields)
+
+
+def serialise(message: Any) -> bytes:
+    return bytes(type_store().serialize_cdr(message, message.__msgtype__))

@@ -15,6 +15,7 @@ from uav_detection.io.bags.message_types import (
     FrameHeader,
     build,
     build_header,
+    serialise,
     type_store,
 )
 from uav_detection.io.detection_messages import serialise_detections
@@ -53,8 +54,7 @@ class BagWriter:
         self._writer.write(self._connections[topic], nanoseconds, serialised)
 
     def write(self, topic: str, nanoseconds: int, message: Any) -> None:
-        serialised = type_store().serialize_cdr(message, message.__msgtype__)
-        self.write_serialised(topic, message.__msgtype__, nanoseconds, serialised)
+        self.write_serialised(topic, message.__msgtype__, nanoseconds, serialise(message))
 
     def write_detections(
         self, topic: str, nanoseconds: int, header: FrameHeader, found: Detections

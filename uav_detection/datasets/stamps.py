@@ -1,4 +1,4 @@
-"""Detection2DArray topics of a bag, joined to frames by their stamps."""
+"""Detection2DArray topics of a bag, matched to frames by their stamps."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def _span(stamps: Sequence[int]) -> str:
     return f"{min(stamps) / 1e9:.3f} to {max(stamps) / 1e9:.3f} s" if stamps else "nothing"
 
 
-def join_by_stamp(
+def match_by_stamp(
     frame_stamps: Sequence[int | None], messages: Sequence[Stamped], topic: str
 ) -> dict[int, Stamped]:
     """Each frame's message. A repeated stamp, as from a looped bag, pairs up in order."""
@@ -72,19 +72,19 @@ def join_by_stamp(
         frames[stamp].append(number)
     for message in messages:
         waiting[message.stamp].append(message)
-    joined: dict[int, Stamped] = {}
+    matched: dict[int, Stamped] = {}
     for stamp in (stamp for stamp in waiting if stamp in frames):
         if len(waiting[stamp]) != len(frames[stamp]):
             raise UavDetectionError(
                 f"{len(frames[stamp])} frames and {len(waiting[stamp])} messages on {topic} have "
                 f"the stamp {stamp / 1e9:.9f}, so they cannot be paired."
             )
-        joined.update(zip(frames[stamp], waiting[stamp], strict=True))
-    if not joined:
+        matched.update(zip(frames[stamp], waiting[stamp], strict=True))
+    if not matched:
         stamped = [stamp for stamp in frames if stamp is not None]
         raise UavDetectionError(
             f"No message on {topic} has the stamp of a frame. Its stamps cover "
             f"{_span(list(waiting))}, and the frames' {_span(stamped)}. "
             "Each message must copy the header of its image."
         )
-    return joined
+    return matched

@@ -7,16 +7,13 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-import numpy as np
-
-from uav_detection.core.frame import Pixels
+from uav_detection.core.frame import Frame, Origin, stamp_of
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import Dataset, LabelledImage
 from uav_detection.io.images import read_image
-from uav_detection.simulation.conditions import CONDITIONS
 
 
-class Footage(ABC):
+class Recording(ABC):
     """Frames go by their number, from 0. It holds no pixels, so its length costs little memory."""
 
     path: Path
@@ -27,7 +24,7 @@ class Footage(ABC):
     classes: tuple[str, ...] = ()
     coco_ids: dict[str, str]
     inputs: list[Path]
-    condition: str | None = None  # one of CONDITIONS, to simulate in every picture
+    is_sequence = True  # whether results name its frames by their numbers, not by their files
 
     def __init__(self, path: Path) -> None:
         self.path, self.inputs = path, [path]
@@ -39,21 +36,17 @@ class Footage(ABC):
         return []
 
     @abstractmethod
-    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]: ...
-
-    def pictures(self, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]:
+    def frames(self, numbers: Collection[int]) -> Iterator[Frame]:
         """Those of these frames that can be read, in order."""
-        for number, pixels in self._read(numbers):
-            if self.condition:  # seeded by the frame, so that every run and report sees the same
-                pixels = CONDITIONS[self.condition](pixels, np.random.default_rng(number))
-            yield number, pixels
 
     def sizes(self, numbers: Collection[int]) -> dict[int, tuple[int, ...]]:
         """Each frame's width and height."""
-        return {number: pixels.shape[1::-1] for number, pixels in self._read(numbers)}
+        return {frame.origin.number: frame.size for frame in self.frames(numbers)}
 
 
-class DatasetFootage(Footage):
+class DatasetRecording(Recording):
+    is_sequence = False
+
     def __init__(self, path: Path, dataset: Dataset) -> None:
         super().__init__(path)
         self.classes, self.coco_ids = dataset.classes, dataset.coco_ids
@@ -66,8 +59,10 @@ class DatasetFootage(Footage):
             self.names.append(stem if stems[stem] == 1 else f"{folder}_{stem}")
         self.stamps = [None] * len(self.names)
 
-    def _read(self, numbers: Collection[int]) -> Iterator[tuple[int, Pixels]]:
-        return ((number, read_image(self.truth[number].path)) for number in sorted(numbers))
+    def frames(self, numbers: Collection[int]) -> Iterator[Frame]:
+        for number in sorted(numbers):
+            file, stamp = self.truth[number].path, stamp_of(number)
+            yield Frame(read_image(file), stamp, stamp, Origin(file.name, number, file.stem, file))
 
     def sizes(self, numbers: Collection[int]) -> dict[int, tuple[int, ...]]:
         return {number: read_geometry(self.truth[number].path)[:2] for number in numbers}

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 from vision_msgs.msg import Detection2DArray
 
-from uav_detection.core.settings import locates
+from uav_detection.core.frame import Origin
+from uav_detection.core.settings import NodeSettings
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.bags.message_types import header_of
+from uav_detection.io.bags.message_types import FrameHeader
 from uav_detection.io.detection_messages import serialise_detections
-from uav_detection.io.encodings import decode_image
-from uav_detection.io.topics import COUNTS_TOPIC, DETECTIONS_TOPIC, TIMINGS_TOPIC
+from uav_detection.io.encodings import decode_frame
+from uav_detection.io.topics import COUNTS_TOPIC, DETECTIONS_TOPIC, IMAGE_TOPIC, TIMINGS_TOPIC
 from uav_detection.msg import FrameTimings, TrackCounts
+from uav_detection.pipeline import Pipeline
 from uav_detection.ros.camera import Arrival
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.newest_worker import NewestWorker
@@ -26,34 +27,29 @@ from uav_detection.ros.tally import Tally
 
 if TYPE_CHECKING:
     from uav_detection.ros.targets import TargetPublisher
-    from uav_detection.tracking.tracker import Tracker
 
 _MAX_FAILURES = 3  # in a row, each on a freshly started runtime
 _STOP_PATIENCE = 3.0  # launch sends its next signal after five seconds
 
 
-class Pipeline:
-    def __init__(self, node: Node, settings: Mapping[str, Any], models: ModelKeeper) -> None:
+class FrameWorker:
+    def __init__(self, node: Node, settings: NodeSettings, models: ModelKeeper) -> None:
         self._settings, self._models, self._clock = settings, models, node.get_clock()
         self._detections = node.create_publisher(Detection2DArray, DETECTIONS_TOPIC, 10)
         self._timings = node.create_publisher(FrameTimings, TIMINGS_TOPIC, 10)
         self._counts = node.create_publisher(TrackCounts, COUNTS_TOPIC, 10)
+        self._pipeline, self._topic = Pipeline(settings), node.resolve_topic_name(IMAGE_TOPIC)
+        self._numbers = itertools.count()
         self.preview = Preview(node, settings)
         self.targets: TargetPublisher | None = None
-        if locates(settings):  # these parts load SciPy, which costs time and memory
+        if settings.locates:  # its messages cost time and memory to load
             from uav_detection.ros import targets
 
-            self.targets = targets.TargetPublisher(node, settings)
+            self.targets = targets.TargetPublisher(node, self._pipeline)
         self._failures = 0
         self.active = False
         self.tally = Tally()
-        self._worker = NewestWorker("detection", self._process, lambda: settings["max_rate"])
-
-    @functools.cached_property
-    def _tracker(self) -> Tracker:
-        from uav_detection.tracking import tracker
-
-        return tracker.Tracker()
+        self._worker = NewestWorker("detection", self._process, lambda: settings.max_rate)
 
     def receive(self, arrival: Arrival) -> None:
         self.tally.count("received")
@@ -70,7 +66,7 @@ class Pipeline:
         """Raises if frames can no longer be answered."""
         if self._worker.error:
             raise self._worker.error
-        if self._worker.busy_seconds > self._settings["inference_timeout"]:
+        if self._worker.busy_seconds > self._settings.inference_timeout:
             raise UavDetectionError(
                 f"Inference has hung for {self._worker.busy_seconds:.0f} s. If this machine is "
                 "really that slow, raise inference_timeout."
@@ -88,17 +84,14 @@ class Pipeline:
             return
         try:
             image = deserialize_message(arrival.serialised, arrival.type)
-            frame = decode_image(image)
+            origin = Origin(self._topic, next(self._numbers))
+            frame = decode_frame(image, round(arrival.received * 1e9), origin)
         except Exception as error:  # no frame may end the node, whatever it trips over
             self.tally.count("broken", cause=str(error))
             return
-        decoded, header = time.monotonic(), header_of(image)
+        decoded = time.monotonic()
         try:
-            if self._settings["track"]:
-                seconds = header.stamp / 1e9
-                found, stages = self._tracker.follow(detector, frame, seconds, arrival.received)
-            else:
-                found, stages = detector.timed(frame)
+            result = self._pipeline.detect(frame, detector)
         except Exception as error:  # each runtime has error types of its own
             self.tally.count("failed", cause=str(error))
             self._failures += 1
@@ -112,26 +105,26 @@ class Pipeline:
         if not self.active:
             self.tally.count("dropped")
             return
-        detected = time.monotonic()
-        self._detections.publish(serialise_detections(found, header))
+        detected, found = time.monotonic(), result.found
+        self._detections.publish(serialise_detections(found, FrameHeader.of(frame)))
         published = time.monotonic()
         self.tally.count("answered")
         times = {
             "decode_ms": (decoded - started) * 1000,
-            **stages._asdict(),
+            **result.times._asdict(),
             "publish_ms": (published - detected) * 1000,
             "total_ms": (published - arrival.received) * 1000,
         }
         self._timings.publish(FrameTimings(header=image.header, **times))
-        stamp, now = header.stamp, self._clock.now().nanoseconds
+        stamp, now = frame.stamp, self._clock.now().nanoseconds
         self.tally.measure(
             {**times, "frame_age_ms": (now - stamp) / 1e6} if stamp and now else times
         )
         if found.track_ids is not None:
-            counts = self._tracker.counts
+            counts = self._pipeline.tracker.counts
             self._counts.publish(
                 TrackCounts(header=image.header, classes=list(counts), counts=list(counts.values()))
             )
         if self.targets:
-            self.targets.offer(found, header.stamp, frame.shape[1::-1])
-        self.preview.offer(View(frame, found, image.header))
+            self.targets.offer(result)
+        self.preview.offer(View(frame.pixels, found, image.header))

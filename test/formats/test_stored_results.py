@@ -1,0 +1,54 @@
+"""Files that release 0.4.0 wrote, of a fly-over of the drawn scene."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from uav_detection.cli.main import main
+from uav_detection.core.detections import Detections
+from uav_detection.core.settings import PipelineSettings
+from uav_detection.detector import StageTimes
+from uav_detection.formats import writers
+from uav_detection.io.bags.reading import Bag
+from uav_detection.io.detection_messages import detections_from_message
+from uav_detection.io.sources import open_source
+from uav_detection.pipeline import Pipeline, Result
+
+STORED = Path(__file__).parents[1] / "stored/0.4.0"
+
+
+@pytest.mark.parametrize("name", ["results.jsonl", "detections.mcap"])
+def test_stored_results_score_as_they_did_and_compare_with_stored_scores(tmp_path, name):
+    arguments = ["eval", STORED / "flight.mcap", "--results", STORED / name, "--report", tmp_path]
+    arguments += ["--compare", STORED / "scores.json", "--json", tmp_path / "now.json"]
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    now, then = (json.loads(p.read_text()) for p in (tmp_path / "now.json", STORED / "scores.json"))
+    assert now["ap"] == pytest.approx(then["ap"]) and then["ap"] > 0.5
+    assert now["confusion"] == then["confusion"] and set(now) >= set(then)
+    assert result.output.count("0.582 (0.559 to 0.625)") >= 2
+    assert (tmp_path / "report.html").is_file()
+
+
+def written_again(name, out):
+    """The stored detections, so that a new model changes nothing."""
+    pipeline = Pipeline(PipelineSettings(mount="0,90,0"))
+    source = open_source(STORED / "flight.mcap")
+    source.attach_poses(pipeline.settings, {})
+    messages = Bag(STORED / "detections.mcap").messages("/detections")
+    with closing(writers()[name](out, source)) as writer:
+        for frame, (_, message) in zip(source, messages, strict=True):
+            ids = np.array([int(each.id) for each in message.detections])
+            found = Detections(**{**vars(detections_from_message(message)), "track_ids": ids})
+            writer.write(pipeline.locate(Result(frame, found, StageTimes(0, 0, 0))))
+    return out.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("jsonl", "results.jsonl"), ("geojson", "targets.geojson")]
+)
+def test_the_same_detections_are_written_as_they_were(tmp_path, name, file):
+    assert written_again(name, tmp_path / file) == (STORED / file).read_text()

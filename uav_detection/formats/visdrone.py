@@ -1,0 +1,73 @@
+"""A folder with a text file for each image, as the VisDrone toolkit reads it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from uav_detection.core.detections import Detections
+from uav_detection.datasets.rows import COMMAS, corners, has_separators, read_rows
+from uav_detection.datasets.visdrone import CLASSES
+from uav_detection.errors import UavDetectionError
+from uav_detection.formats.reading import (
+    Predictions,
+    Reader,
+    Results,
+    Row,
+    by_frame,
+    to_detections,
+    unambiguous,
+)
+from uav_detection.formats.writing import Writer
+from uav_detection.io.sources.base import Source
+from uav_detection.pipeline import Result
+
+_FIELDS = "left,top,width,height,score,category,-1,-1"
+
+
+def _as_text(found: Detections) -> str:
+    for name in found.classes:
+        if name not in CLASSES:
+            raise UavDetectionError(f"VisDrone has no category for the model's class '{name}'.")
+    return "".join(
+        ",".join(f"{value:.2f}" for value in xywh)
+        + f",{score:.5f},{CLASSES.index(found.classes[class_id]) + 1},-1,-1\n"
+        for xywh, score, class_id in found.xywh_rows()
+    )
+
+
+class VisDroneWriter(Writer):
+    needs_out = "the folder for each image's file"
+
+    def __init__(self, out: Path, source: Source) -> None:
+        self._folder = out
+        self.paths = [out / f"{stem}.txt" for stem in source.stems()]
+
+    def write(self, result: Result) -> None:
+        text = _as_text(result.found)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        (self._folder / f"{result.frame.origin.stem}.txt").write_text(text)
+
+
+def _recognises(results: Results) -> bool:
+    return bool(results.image_files) and has_separators(results.image_files)
+
+
+def _parse_row(numbers: list[float]) -> Row:
+    if len(numbers) not in (6, 8) or numbers[5] not in range(12):
+        raise ValueError("it has no category from 0 to 11 in the sixth of eight fields")
+    return *corners(numbers[:4]), numbers[4], (int(numbers[5]) - 1) % 12
+
+
+def _read(results: Results) -> Predictions:
+    categories = (*CLASSES, "others", "ignored regions")
+    found = {
+        file.stem: to_detections(read_rows(file, COMMAS, _FIELDS, _parse_row), categories)
+        for file in results.image_files
+    }
+    predictions = by_frame(found, unambiguous(results.recording.names), results)
+    predictions.classes = CLASSES
+    return predictions
+
+
+WRITER = VisDroneWriter
+READER = Reader("a folder of VisDrone files", _recognises, _read)

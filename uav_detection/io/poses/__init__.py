@@ -1,0 +1,1 @@
+"""Adapters from an autopilot's or a gimbal's messages to `geo.reports`. Each lists its `INPUTS`."""
