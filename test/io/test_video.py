@@ -15,12 +15,14 @@ NOISE = np.random.default_rng(0).integers(256, size=(40, 48, 64, 3), dtype=np.ui
 ORANGE = np.full((48, 64, 3), (30, 120, 220), np.uint8)
 
 
-def encode(path, frames, codec="libx264", milliseconds=None, prepare=None, **conversion):
+def encode(
+    path, frames, codec="libx264", milliseconds=None, prepare=None, layout="faststart", **conversion
+):
     """As another program would write it."""
-    options = {"movflags": "faststart"} if path.suffix == ".mp4" else {}
+    options = {"movflags": layout} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", options=options) as container:
-        tick = Fraction(1, 1000 if milliseconds else 25)
-        stream = container.add_stream(codec, 25, {"g": "5"}, width=64, height=48, time_base=tick)
+        tick = Fraction(1, 1000 if milliseconds else 20)
+        stream = container.add_stream(codec, 20, {"g": "5"}, width=64, height=48, time_base=tick)
         if prepare:
             prepare(stream)
         for number, pixels in enumerate(frames):
@@ -47,14 +49,19 @@ def test_frames_carry_their_true_times(tmp_path, suffix):
 def test_frames_with_no_times_follow_at_the_rate_and_are_counted(tmp_path, suffix):
     path = encode(tmp_path / f"a{suffix}", [ORANGE] * 12)
     assert open_source(path).frame_count == 12
-    assert seconds_of(path) == pytest.approx(np.arange(12) / 25, abs=1e-6)
+    assert seconds_of(path) == pytest.approx(np.arange(12) / 20, abs=1e-6)
+
+
+def test_every_fragment_of_an_mp4_is_counted(tmp_path):
+    source = open_source(encode(tmp_path / "a.mp4", NOISE, layout="frag_keyframe"))
+    assert source.frame_count == len(list(source)) == 40
 
 
 def test_time_goes_on_when_the_clock_starts_again(tmp_path):
     path = encode(tmp_path / "a.ts", NOISE[:5])
     path.write_bytes(path.read_bytes() * 2)
     times = [nanoseconds / 1e9 for nanoseconds, _ in itertools.islice(VideoReader(path), 10)]
-    assert times == pytest.approx(np.arange(10) / 25, abs=1e-6)
+    assert times == pytest.approx(np.arange(10) / 20, abs=1e-6)
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])

@@ -44,7 +44,9 @@ def _upright_pixels(converter: Any, picture: Any) -> Pixels:
     """`picture` is None if it could not be decoded."""
     if picture is None or picture.is_corrupt:
         raise UavDetectionError("The video is damaged here.")
-    pixels = converter.reformat(picture, format="bgr24", threads=1).to_ndarray()
+    pixels = converter.reformat(
+        picture, format="bgr24", interpolation="BICUBIC", threads=1
+    ).to_ndarray()
     turn = _TURNS.get(picture.rotation % 360)
     return np.ascontiguousarray(pixels if turn is None else cv2.rotate(pixels, turn))
 
@@ -85,8 +87,14 @@ class VideoReader:
         self.path = path
         self._damage = ""
         with self._open() as (container, stream):
-            self.fps = float(stream.average_rate or stream.guessed_rate or DEFAULT_FPS)
-            self.frame_count: int = stream.frames or self._count_packets(container, stream)
+            # A raw stream's average is FFmpeg's default, and only its codec knows the rate.
+            raw = container.format.name in ("h264", "hevc")
+            rate = (raw and stream.codec_context.framerate) or stream.average_rate
+            self.fps = float(rate or stream.guessed_rate or DEFAULT_FPS)
+            if stream.frames:  # which in a fragmented MP4 counts only the first fragment
+                self.frame_count: int = max(stream.frames, len(stream.index_entries))
+            else:
+                self.frame_count = self._count_packets(container, stream)
 
     @contextmanager
     def _open(self) -> Iterator[tuple[Any, Any]]:
