@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from uav_detection.core.files import read_text
 from uav_detection.errors import UavDetectionError
 
 
 def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
     """A file's keys and values. With `as_text`, no value becomes a number or a boolean."""
+    import yaml  # slow to import
+
     try:
         content = yaml.load(read_text(path, 1), yaml.BaseLoader if as_text else yaml.SafeLoader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:

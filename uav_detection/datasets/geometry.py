@@ -5,8 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import JpegImagePlugin
-
 from uav_detection.io.images import read_image
 
 _ORIENTATION = 0x0112  # the EXIF tag
@@ -20,6 +18,8 @@ class Geometry(NamedTuple):
 
 def read_geometry(path: Path) -> Geometry:
     """From the header of a JPEG. Other formats are decoded, since decoders differ on their EXIF."""
+    from PIL import JpegImagePlugin  # slow to import
+
     try:
         with JpegImagePlugin.JpegImageFile(path) as header:
             (width, height), orientation = (

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, cast
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
 from uav_detection.core.frame import Frame, Origin, Pixels
 from uav_detection.errors import UavDetectionError
@@ -16,12 +15,6 @@ from uav_detection.io.bags.message_types import header_of
 from uav_detection.io.images import decode_file
 
 MAX_MEGAPIXELS = 100
-_HEADERS = (
-    JpegImagePlugin.JpegImageFile,
-    PngImagePlugin.PngImageFile,
-    TiffImagePlugin.TiffImageFile,
-    BmpImagePlugin.BmpImageFile,
-)
 _OUTLIER_SHARE = 0.001  # at each end of a 16-bit range, such as a sensor's dead and hot pixels
 _RANGE_SAMPLES = 2**16
 
@@ -142,7 +135,15 @@ def decode_pixels(
 
 
 def _stated_size(encoded: bytes) -> tuple[int, int]:
-    for header in _HEADERS:
+    # Pillow is slow to import, and most commands never get here.
+    from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+
+    for header in (
+        JpegImagePlugin.JpegImageFile,
+        PngImagePlugin.PngImageFile,
+        TiffImagePlugin.TiffImageFile,
+        BmpImagePlugin.BmpImageFile,
+    ):
         try:
             return header(io.BytesIO(encoded)).size
         except (SyntaxError, OSError, ValueError):  # Pillow's words for "not mine" and "cut off"
