@@ -40,6 +40,7 @@ from uav_detection.training.folder import BEST, CHECKPOINT, LAST
 from uav_detection.training.processes import Processes
 from uav_detection.training.recipe import Recipe, load_recipe
 from uav_detection.training.records import read_history
+from uav_detection.training.run import Run
 from uav_detection.training.state import TrainingState, read_run_description
 
 RECIPE = Recipe.model_validate(TINY)
@@ -376,3 +377,23 @@ def test_a_recipe_changes_only_what_it_names_in_its_base(tmp_path):
         0.001,
     )
     assert (recipe.network.neck.width, recipe.network.head.loss) == (8, "focal")
+
+
+def test_extra_data_is_trained_on_and_leaves_the_held_out_images_alone(shapes, tmp_path):
+    extra = shutil.copytree(shapes, tmp_path / "more")
+    plain, more = (Run(RECIPE, shapes, tmp_path / "run", CPU, extra=each) for each in ([], [extra]))
+    paths = [[image.path for image in run.held_out.images] for run in (plain, more)]
+    assert paths[0] == paths[1]
+    assert len(more.batches.pictures.cached) == len(plain.batches.pictures.cached) + 24
+    assert more.info.training_data.endswith("(18 images) and more (24 images)")
+    assert more.digest != plain.digest
+
+
+def test_extra_data_that_lacks_a_class_is_refused(shapes, tmp_path):
+    extra = tmp_path / "cars"
+    shutil.copytree(shapes / "images", extra / "images")
+    (extra / "labels").mkdir()
+    (extra / "labels/0000000.txt").write_text("0 0.5 0.5 0.1 0.1\n")
+    (extra / "data.yaml").write_text("train: images\nnames: [car]\n")
+    output = command("train", shapes, "--extra", extra, "--out", tmp_path / "run", status=1)
+    assert "has no class pedestrian, people, bicycle, van" in output

@@ -20,6 +20,12 @@ from uav_detection.errors import needs_train_extra
     "--recipe",
     help="A shipped recipe's name or a YAML file.  [default: fasterdet, or fine_tune with --model]",
 )
+@click.option(
+    "--extra",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="Another data set with the same classes, to train on and never to validate on.",
+)
 @options.minutes
 @options.steps
 @click.option("--resume", is_flag=True, help="Continue the run in --out.")
@@ -28,6 +34,7 @@ def train(
     out: Path,
     model: str | None,
     recipe: str | None,
+    extra: tuple[Path, ...],
     minutes: float | None,
     steps: int | None,
     resume: bool,
@@ -49,7 +56,7 @@ def train(
     else:
         settings = load_recipe(recipe or "fasterdet")
     with join_processes() as processes:
-        run = Run(settings.changed(budget), data, out, processes, resume)
+        run = Run(settings.changed(budget), data, out, processes, resume, extra)
         finished = run.train(stop_on_signals())
     if processes.leads and finished:
         click.echo(f"The budget is spent. The best model is {out / BEST}")

@@ -45,10 +45,16 @@ def motion_blur(frame: Pixels, random: np.random.Generator) -> Pixels:
     return cast(Pixels, cv2.filter2D(frame, -1, kernel / kernel.sum()))
 
 
+def inverted(frame: Pixels, _random: np.random.Generator) -> Pixels:
+    """A thermal camera's other polarity: black-hot for white-hot."""
+    return ~frame
+
+
 CONDITIONS: dict[str, Callable[[Pixels, np.random.Generator], Pixels]] = {
     "night": night,
     "fog": fog,
     "motion_blur": motion_blur,
+    "inverted": inverted,
 }
 
 

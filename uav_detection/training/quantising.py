@@ -87,7 +87,8 @@ def quantise(model: Model, data: Path) -> list[Path]:
         "int8" not in each.precisions for each in model.info.trunks
     ):
         raise UavDetectionError(
-            f"{model.name} cannot run in INT8, which needs a dense head, no MSP and no ensemble."
+            f"{model.name} cannot run in INT8, which needs a dense head, and no MSP, "
+            "ConvNeXt or ensemble."
         )
     training, held_out = read_with_held_out(data)
     held_out = held_out.with_classes(model.info.classes)

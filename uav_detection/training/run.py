@@ -9,7 +9,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from uav_detection.core.families.native import new_manifest
 from uav_detection.core.files import atomic_path
 from uav_detection.core.model_files import find_model, with_model_suffix
 from uav_detection.datasets.finding import read_for_training
+from uav_detection.datasets.labelled import Dataset, joined
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.protocols import SCORE_FLOOR
@@ -28,6 +29,7 @@ from uav_detection.nets.network import Network
 from uav_detection.nets.weights import save_network
 from uav_detection.training.augmentation.batches import Batch, Batches
 from uav_detection.training.augmentation.image_cache import check_images
+from uav_detection.training.distillation import load_teacher
 from uav_detection.training.export import export
 from uav_detection.training.folder import BEST, CHECKPOINT, LAST, check_unused, digest_of, locked
 from uav_detection.training.processes import Processes
@@ -44,16 +46,38 @@ _CHECKPOINT_SECONDS = 60
 _SAVING_SHARE = 0.05  # of the time, at most. A checkpoint of the paper's size takes seconds.
 
 
+def _read_extra(path: Path, classes: tuple[str, ...]) -> Dataset:
+    dataset = read_for_training(path)[0]
+    if unlabelled := [name for name in classes if name not in dataset.classes]:
+        raise UavDetectionError(
+            f"{path} has no class {', '.join(unlabelled)}, so any such object in it would be "
+            "taught as background. Label them there, or leave it out."
+        )
+    return dataset.with_classes(classes)
+
+
+def _describe(path: Path, dataset: Dataset) -> str:
+    folder = path.resolve() if path.is_dir() else path.resolve().parent
+    return f"{folder.name} ({len(dataset.images)} images)"
+
+
 class Run:
     def __init__(
-        self, recipe: Recipe, data: Path, folder: Path, processes: Processes, resume: bool = False
+        self,
+        recipe: Recipe,
+        data: Path,
+        folder: Path,
+        processes: Processes,
+        resume: bool = False,
+        extra: Sequence[Path] = (),
     ) -> None:
         self.config, self.folder, self.processes = recipe.training, folder, processes
         self._resumed = resume
         if not resume:
             check_unused(folder)
         training, validation = read_for_training(data)
-        self.digest = digest_of(training, validation)
+        extras = [_read_extra(path, training.classes) for path in extra]
+        self.digest = digest_of(joined([training, *extras]), validation)
         if validation is None:
             training, validation = training.hold_out(self.config.held_out_share)
         self.held_out = validation
@@ -63,8 +87,8 @@ class Run:
 
         torch.manual_seed(self.config.seed)
         network = Network(recipe.network, len(training.classes))
-        data_name = (data.resolve() if data.is_dir() else data.resolve().parent).name
-        training_data = f"{data_name} ({len(training.images)} images)"
+        training_data = " and ".join(map(_describe, [data, *extra], [training, *extras]))
+        training = joined([training, *extras])
         if resume:
             description = read_run_description(folder / CHECKPOINT)
             if description["data_digest"] != self.digest:
@@ -91,7 +115,10 @@ class Run:
             self._last_step = math.ceil(
                 self.config.epochs * len(training.images) / self.batches.size
             )
-        self.state = TrainingState(recipe, network, processes)
+        teacher = None
+        if self.config.teacher:
+            teacher = load_teacher(self.config.teacher, network, training.classes)
+        self.state = TrainingState(recipe, network, processes, teacher)
         if resume:
             self.state.load(folder / CHECKPOINT)
         self._next_save = 0.0
