@@ -136,6 +136,9 @@ def build_workspace() -> None:
 def main(extras: list[str]) -> None:
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit(f"{sys.executable} is older than Python 3.10, which uav_detection needs.")
+    if "dev" in extras and not HAS_ROS:
+        wanted = (ROOT / ".python-version").read_text().strip()
+        sys.exit(f"The tests need ROS 2, which has no wheels for this Python. Install {wanted}.")
     FOLDER.mkdir(parents=True, exist_ok=True)
     with (FOLDER / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -7,6 +7,7 @@ import pytest
 from conftest import require
 
 from uav_detection.core import families
+from uav_detection.core.discovery import definitions
 from uav_detection.detector import Detector
 
 onnx = require("onnx")
@@ -52,10 +53,10 @@ colours (float[1, 3, 32, 64] planes) => (float[1, 7] table) <float[1, 4] box = {
 def planar(tmp_path, monkeypatch):
     (tmp_path / "planar.py").write_text(FAMILY)
     monkeypatch.setattr(families, "__path__", [*families.__path__, str(tmp_path)])
-    families.families.cache_clear()
+    definitions.cache_clear()
     onnx.save(onnx.parser.parse_model(GRAPH), tmp_path / "colours.onnx")
     yield tmp_path / "colours.onnx"
-    families.families.cache_clear()
+    definitions.cache_clear()
     del sys.modules[f"{families.__name__}.planar"]
 
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_detection.core.discovery import definitions
 from uav_detection.core.frame import Pixels
 from uav_detection.core.manifest import Manifest
 
@@ -41,7 +39,5 @@ class Family(ABC):
         """From the outputs in the manifest's order. Boxes count from the placed pixels' corner."""
 
 
-@functools.cache
 def families() -> dict[str, type[Family]]:
-    names = (module.name for module in pkgutil.iter_modules(__path__))
-    return {name: importlib.import_module(f"{__name__}.{name}").FAMILY for name in names}
+    return definitions(__name__, "FAMILY")
