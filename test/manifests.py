@@ -13,4 +13,6 @@ def manifest(classes, width, height, **changes):
         "overlap_limit": 0.55,
         "max_untiled_size": (1920, 1200),
     }
-    return Manifest(classes=classes, input_width=width, input_height=height, **fields | changes)
+    return Manifest(
+        classes=tuple(classes), input_width=width, input_height=height, **fields | changes
+    )

@@ -51,9 +51,12 @@ def test_a_cut_off_file_is_refused_by_name(tmp_path, suffix, length):
         ({"training_steps": 0}, "untrained"),
         ({"format_version": 3}, "format 3.*Upgrade"),
         ({"family": "nativ"}, "no model family 'nativ'"),
-        ({"conf": 30}, "wrong manifest. conf: .*less than or equal to 1"),
-        ({"channel_order": "grb"}, "channel_order: .*'bgr' or 'rgb'"),
-        ({"colour": 1}, "wrong manifest. colour"),
+        ({"conf": 30}, "m.safetensors: .*conf must be from 0 to 1"),
+        ({"channel_order": "grb"}, "channel_order must be bgr or rgb"),
+        ({"colour": 1}, "unexpected keyword argument 'colour'"),
+        ({"classes": "car", "input_width": 0}, "classes must be a list.*input's sides"),
+        ({"max_untiled_size": [1920]}, "max_untiled_size must be two"),
+        ({"rewrites": ["fold"]}, "rewrites has an unknown"),
     ],
 )
 def test_untrained_newer_and_wrongly_described_models_are_refused(tmp_path, changes, message):

@@ -199,7 +199,7 @@ def test_detection_loads_no_torch_and_no_telemetry():
 import os, sys
 sockets = []
 sys.addaudithook(lambda event, _: event.startswith("socket.") and sockets.append(event))
-sys.modules["torch"] = sys.modules["onnx"] = sys.modules["scipy"] = None
+sys.modules["torch"] = sys.modules["onnx"] = sys.modules["scipy"] = sys.modules["pydantic"] = None
 import uav_detection.cli.main
 from uav_detection.detector import Detector
 from uav_detection.inference.backends import start_reference

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from typing import Annotated, Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
 
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
-from pydantic.dataclasses import dataclass
+from uav_detection.errors import UavDetectionError
 
 FORMAT_VERSION = 2
 METADATA_KEY = "uav_detection"  # under which a model file holds its manifest
 MIN_TILE_SCALE = 0.85
-_STRICT = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-Share = Annotated[float, Field(ge=0, le=1)]
-TileScale = Annotated[float, Field(gt=0, le=1)]
-Size = tuple[PositiveInt, PositiveInt]
+ChannelOrder = Literal["bgr", "rgb"]
+Precision = Literal["bf16", "fp16", "int8"]
 Rewrite = Literal["sample_by_rows", "keep_channels_last", "keep_pixels_whole"]
 
 
@@ -34,34 +32,76 @@ def default_untiled_size(input_size: tuple[int, int]) -> tuple[int, int]:
     return longer, max(shorter, longer * 10 // 16)
 
 
-@dataclass(frozen=True, kw_only=True, config=_STRICT)
+@dataclass(frozen=True, kw_only=True)
 class Trunk:
     """A graph up to one tensor. Whatever lies in no trunk runs in FP32."""
 
     output: str
-    precisions: tuple[Literal["bf16", "fp16", "int8"], ...]  # in which the whole of it may run
+    precisions: tuple[Precision, ...]  # in which the whole of it may run
     fp32_scopes: tuple[str, ...] = ()  # in an FP16 graph, layers with these in their names
 
 
-@dataclass(frozen=True, kw_only=True, config=_STRICT)
+def _names(values: Any, choices: Any = None) -> bool:
+    return isinstance(values, tuple) and all(
+        isinstance(each, str) and (not choices or each in get_args(choices)) for each in values
+    )
+
+
+def _sides(*values: Any) -> bool:
+    return all(isinstance(each, int) and 0 < each <= 2**16 for each in values)
+
+
+def _share(value: Any) -> bool:
+    return isinstance(value, int | float) and 0 <= value <= 1
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     family: str  # a module of `core/families`, which knows the layout of inputs and outputs
-    classes: Annotated[tuple[str, ...], Field(min_length=1)]
+    classes: tuple[str, ...]
     input_name: str
-    input_width: PositiveInt
-    input_height: PositiveInt
-    channel_order: Literal["bgr", "rgb"]
-    output_names: Annotated[tuple[str, ...], Field(min_length=1)]
-    conf: Share  # the default score threshold
-    overlap_limit: Share  # the IoU above which the weaker of two boxes is suppressed
-    max_untiled_size: Size
-    min_tile_scale: TileScale = MIN_TILE_SCALE
+    input_width: int
+    input_height: int
+    channel_order: ChannelOrder
+    output_names: tuple[str, ...]
+    conf: float  # the default score threshold
+    overlap_limit: float  # the IoU above which the weaker of two boxes is suppressed
+    max_untiled_size: tuple[int, int]
+    min_tile_scale: float = MIN_TILE_SCALE
     has_graphs: bool = True  # false if its shapes depend on the image, which needs PyTorch
     trunks: tuple[Trunk, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()  # those of `inference/openvino_graphs.py` that fit it
     network: dict[str, Any] = dataclasses.field(default_factory=dict)  # a NetworkConfig, if ours
     training_data: str = "unknown data"
-    training_steps: NonNegativeInt | None = None
+    training_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        """Checked by hand, because importing pydantic would add 0.2 s to every start."""
+        untiled, precisions = self.max_untiled_size, [each.precisions for each in self.trunks]
+        rules = {
+            "classes must be a list of names": self.classes and _names(self.classes),
+            "output_names must be a list of names": self.output_names and _names(self.output_names),
+            "the input's sides must be in pixels": _sides(self.input_width, self.input_height),
+            "channel_order must be bgr or rgb": self.channel_order in get_args(ChannelOrder),
+            "conf must be from 0 to 1": _share(self.conf),
+            "overlap_limit must be from 0 to 1": _share(self.overlap_limit),
+            "max_untiled_size must be two sides in pixels": len(untiled) == 2 and _sides(*untiled),
+            "min_tile_scale must be above 0, up to 1": self.min_tile_scale
+            and _share(self.min_tile_scale),
+            "a trunk has an unknown precision": all(_names(each, Precision) for each in precisions),
+            "rewrites has an unknown name": _names(self.rewrites, Rewrite),
+        }
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise UavDetectionError(f"In the manifest, {'; '.join(broken)}.")
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Manifest:
+        trunks = tuple(Trunk(**_with_tuples(each)) for each in fields.get("trunks", ()))
+        return cls(**_with_tuples({**fields, "trunks": trunks}))
 
     @property
     def scale(self) -> TrainedScale:

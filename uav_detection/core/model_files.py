@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
-from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from uav_detection.core.families import families
@@ -34,9 +33,6 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except UavDetectionError as error:
         raise UavDetectionError(f"Cannot open {path}: {error}") from error
-    except ValidationError as error:
-        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        raise UavDetectionError(f"{path} has a wrong manifest. {'; '.join(problems)}") from error
     except (DecodeError, SafetensorError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UavDetectionError(f"{path} is damaged or cut off: {error}") from error
 

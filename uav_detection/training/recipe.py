@@ -19,8 +19,6 @@ from pydantic import (
 from uav_detection.core.files import shipped_folder
 from uav_detection.core.manifest import (
     MIN_TILE_SCALE,
-    Size,
-    TileScale,
     TrainedScale,
     default_untiled_size,
 )
@@ -107,8 +105,8 @@ class TrainingConfig(Settings):
 class Recipe(Settings):
     input_width: Side = 1280
     input_height: Side = 736
-    max_untiled_size: Size | None = None  # the default follows the input
-    min_tile_scale: TileScale = MIN_TILE_SCALE
+    max_untiled_size: tuple[PositiveInt, PositiveInt] | None = None  # the default follows the input
+    min_tile_scale: Annotated[float, Field(gt=0, le=1)] = MIN_TILE_SCALE
     network: NetworkConfig
     training: TrainingConfig = TrainingConfig()
 

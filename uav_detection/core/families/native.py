@@ -66,10 +66,10 @@ def network_from_format_1(network: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_1(
-    network: dict[str, Any], input_width: int, input_height: int, **fields: Any
+    network: dict[str, Any], input_width: int, input_height: int, classes: list[str], **fields: Any
 ) -> Manifest:
     scale = TrainedScale((input_width, input_height), FORMAT_1_UNTILED_SIZE, 0.85)
-    return new_manifest(network_from_format_1(network), scale, **fields)
+    return new_manifest(network_from_format_1(network), scale, classes=tuple(classes), **fields)
 
 
 class Native(Family):
@@ -89,7 +89,7 @@ class Native(Family):
                 f"it has model format {version}, and this release reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade uav_detection."
             )
-        return _from_format_1(**fields) if version == 1 else Manifest(**fields)
+        return _from_format_1(**fields) if version == 1 else Manifest.from_json(fields)
 
     def place(self, pixels: Pixels) -> NDArray[np.float32]:
         canvas = self.inputs[self.info.input_name][0]
