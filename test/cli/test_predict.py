@@ -116,8 +116,9 @@ def test_images_that_share_a_stem_do_not_replace_each_others_results(photos, tmp
     [
         ("absent.jpg", "does not exist"),
         ("notes.txt", "is none of these: a bag"),
-        ("..", "no images"),
+        ("empty", "no images"),
     ],
 )
 def test_bad_inputs_name_the_cause(photos, name, message):
+    (photos / "empty").mkdir()
     assert message in predict(photos / name, status=1).output

@@ -119,6 +119,10 @@ def compressed(suffix, pixels):
         ("png", [1, 2, 3, 4], [1, 2, 3]),
         ("rgb8; png compressed bgr8", [1, 2, 3], [1, 2, 3]),
         ("rgb8; png compressed rgb8", [1, 2, 3], [3, 2, 1]),
+        ("rgb8; tiff compressed ", [1, 2, 3], [3, 2, 1]),
+        ("rgba8; png compressed", [1, 2, 3, 255], [3, 2, 1]),
+        ("bgr8; tiff compressed ", [1, 2, 3], [1, 2, 3]),
+        ("rgb8; png", [1, 2, 3], [1, 2, 3]),
         ("mono8; png compressed ", [7], [7, 7, 7]),
     ],
 )
@@ -139,7 +143,7 @@ def test_compressed_jpeg_bayer_and_thermal():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("32FC1", 2, 2, 8), "not one of"),
+        (("64FC2", 2, 2, 8), "not one of"),
         (("bgr8", 0, 0, 0), "empty"),
         (("bgr8", 2, 2, 5), "cannot hold"),
         (("nv12", 4, 2, 2), "cannot hold"),

@@ -35,7 +35,8 @@ def _from_frames(
 ) -> int:
     source, count = open_source(path), 0
     labelled = Flight.of(source, labels) if labels else None
-    truth = labelled and TruthWriter(bag, labelled.classes, FIRST_STAMP)
+    start = FIRST_STAMP if fps or not labelled else min(filter(None, labelled.stamps))
+    truth = labelled and TruthWriter(bag, labelled.classes, start)
     for frame in tqdm(source, total=source.frame_count or None, unit="frame", disable=None):
         number, count = frame.origin.number, count + 1
         header = FrameHeader(stamp_of(number, fps) if fps else frame.stamp)
@@ -82,7 +83,7 @@ def _fly_over(
 @click.option(
     "--fps",
     type=click.FloatRange(0.001, 1000),
-    help=f"Frames a second.  [default: a video's own times, or {DEFAULT_FPS:g}]",
+    help=f"Frames a second.  [default: the frames' own times, or {DEFAULT_FPS:g}]",
 )
 @click.option("--raw", is_flag=True, help="Write Image messages, not CompressedImage.")
 @click.option(

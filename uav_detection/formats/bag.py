@@ -27,11 +27,12 @@ class DetectionsBagWriter(Writer):
 
     def write(self, result: Result) -> None:
         frame, found = result.frame, result.found
+        time = frame.stamp if frame.origin.file else frame.received  # no recorder saw a photo
         if self._bag is None:
             self._bag = BagWriter(self._path)
-            self._bag.write_classes(f"/{LABELS_TOPIC}", frame.received, found.classes)
+            self._bag.write_classes(f"/{LABELS_TOPIC}", time, found.classes)
         header = FrameHeader.of(frame)
-        self._bag.write_detections(f"/{DETECTIONS_TOPIC}", frame.received, header, found)
+        self._bag.write_detections(f"/{DETECTIONS_TOPIC}", time, header, found)
 
     def close(self) -> None:
         if self._bag:

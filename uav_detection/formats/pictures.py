@@ -28,7 +28,8 @@ class DrawnImages(Writer):
 
     def write(self, result: Result) -> None:
         frame, found = result.frame, result.found
-        write_image(self._path(frame.origin.stem), draw_detections(frame.pixels, found))
+        picture = draw_detections(frame.pixels, found)
+        write_image(self._path(frame.origin.stem), picture, frame.origin.file)
 
 
 class DrawnVideo(Writer):

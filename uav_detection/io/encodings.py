@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 from uav_detection.core.frame import Frame, Origin, Pixels
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.bags.message_types import header_of
+from uav_detection.io.bit_depth import to_8_bits
+from uav_detection.io.exif import open_header
 from uav_detection.io.images import decode_file
 
 MAX_MEGAPIXELS = 100
-_OUTLIER_SHARE = 0.001  # at each end of a 16-bit range, such as a sensor's dead and hot pixels
-_RANGE_SAMPLES = 2**16
 
 
 class _Layout(NamedTuple):
     channels: int
     conversion: int | None  # to BGR
-    sample_bytes: int = 1
+    sample: str = "u1"  # as NumPy names the type
 
 
 _CHANNEL_ORDERS = {
@@ -40,14 +40,14 @@ _CHANNEL_ORDERS = {
 _UNNAMED = {1: "mono", 3: "bgr", 4: "bgra"}  # by channel count, in OpenCV's order
 _PACKED = {
     **{
-        f"{name}{bits}": layout._replace(sample_bytes=bits // 8)
+        f"{name}{bits}": layout._replace(sample=f"u{bits // 8}")
         for name, layout in _CHANNEL_ORDERS.items()
         for bits in (8, 16)
     },
     **{
-        f"{bits}UC{channels}": _CHANNEL_ORDERS[name]._replace(sample_bytes=bits // 8)
+        f"{depth}C{channels}": _CHANNEL_ORDERS[name]._replace(sample=sample)
         for channels, name in _UNNAMED.items()
-        for bits in (8, 16)
+        for depth, sample in {"8U": "u1", "16U": "u2", "16S": "i2", "32F": "f4"}.items()
     },
     **dict.fromkeys(("yuv422", "uyvy"), _Layout(2, cv2.COLOR_YUV2BGR_UYVY)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), _Layout(2, cv2.COLOR_YUV2BGR_YUY2)),
@@ -75,24 +75,8 @@ def _rows(data: Any, count: int, step: int, used: int) -> NDArray[np.uint8]:
     return np.frombuffer(data, np.uint8, count * step).reshape(count, step)[:, :used]
 
 
-def _to_8_bits(pixels: NDArray[Any], layout: _Layout) -> NDArray[Any]:
-    """Scaling by 255/65535 would flatten a thermal image, and blacken a 10 or 12-bit one."""
-    pixels = pixels.astype(np.uint16, copy=False)  # also puts the bytes in this machine's order
-    skip = int((pixels.shape[0] * pixels.shape[1] / _RANGE_SAMPLES) ** 0.5) | 1
-    samples = np.sort(pixels[::skip, ::skip, :3], axis=None)
-    outliers = int(samples.size * _OUTLIER_SHARE)
-    low, high = int(samples[outliers]), int(samples[-1 - outliers])
-    if layout.conversion != cv2.COLOR_GRAY2BGR:
-        low, high = 0, next(2**bits - 1 for bits in (10, 12, 14, 16) if high < 2**bits)
-    elif not 0 < high - low < 2**15:
-        low, high = 0, 2**16 - 1
-    scale = 255 / (high - low)
-    return np.asarray(cv2.convertScaleAbs(np.maximum(pixels, low), alpha=scale, beta=-low * scale))
-
-
 def _to_bgr(pixels: NDArray[Any], layout: _Layout) -> Pixels:
-    if layout.sample_bytes == 2:
-        pixels = _to_8_bits(pixels, layout)
+    pixels = to_8_bits(pixels, layout.conversion == cv2.COLOR_GRAY2BGR)
     if layout.conversion is not None:
         pixels = cv2.cvtColor(pixels, layout.conversion)
     return pixels
@@ -128,44 +112,40 @@ def decode_pixels(
         )
     if layout is None:
         return _decode_planar(data, encoding, width, height, step)
-    rows = _rows(data, height, step, width * layout.channels * layout.sample_bytes)
-    if layout.sample_bytes == 2:
-        rows = np.ascontiguousarray(rows).view(">u2" if big_endian else "<u2")
+    sample = np.dtype((">" if big_endian else "<") + layout.sample)
+    rows = _rows(data, height, step, width * layout.channels * sample.itemsize)
+    if sample.itemsize > 1:
+        rows = np.ascontiguousarray(rows).view(sample)
     return _to_bgr(rows.reshape(height, width, layout.channels), layout)
 
 
-def _stated_size(encoded: bytes) -> tuple[int, int]:
-    # Pillow is slow to import, and most commands never get here.
-    from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+def _payload_order(format_text: str, channels: int) -> str:
+    """`format_text` reads like "rgb8; jpeg compressed bgr8": source, codec, and payload order.
 
-    for header in (
-        JpegImagePlugin.JpegImageFile,
-        PngImagePlugin.PngImageFile,
-        TiffImagePlugin.TiffImageFile,
-        BmpImagePlugin.BmpImageFile,
-    ):
-        try:
-            return header(io.BytesIO(encoded)).size
-        except (SyntaxError, OSError, ValueError):  # Pillow's words for "not mine" and "cut off"
-            continue
-    raise UavDetectionError("The compressed image is cut off, or is no JPEG, PNG, TIFF or BMP.")
+    Where it ends at "compressed", as TIFF's does, the samples were stored in the source's order.
+    """
+    source, _, codec = format_text.strip().partition(";")
+    order = _UNNAMED[channels]
+    if order == "mono":
+        return source[:10] if source.startswith("bayer") and source in _PACKED else order
+    _, compressed, payload = codec.partition("compressed")
+    is_rgb = compressed and (payload.strip() or source).startswith("rgb")
+    return order.replace("bgr", "rgb") if is_rgb else order
 
 
 def decode_compressed(data: Any, format_text: str) -> Pixels:
-    """`format_text` reads like "rgb8; jpeg compressed bgr8": source, codec, and payload order."""
     if "compressedDepth" in format_text:
         raise UavDetectionError("A compressedDepth image holds distances, not a picture.")
     encoded = bytes(data)
-    _check_size(*_stated_size(encoded))
+    if not (header := open_header(io.BytesIO(encoded))):
+        raise UavDetectionError(
+            "The compressed image is cut off, or is no JPEG, PNG, TIFF, BMP or WebP."
+        )
+    _check_size(*header.size)
     pixels = np.atleast_3d(decode_file(encoded, "The compressed image", cv2.IMREAD_UNCHANGED))
-    if pixels.dtype not in (np.uint8, np.uint16) or pixels.shape[2] not in _UNNAMED:
-        raise UavDetectionError(f"A compressed image of {pixels.dtype} samples is no picture.")
-    order = _UNNAMED[pixels.shape[2]]
-    if order == "mono" and format_text[:10] in _CHANNEL_ORDERS:  # still a Bayer mosaic
-        order = format_text[:10]
-    elif "compressed rgb" in format_text:
-        order = order.replace("bgr", "rgb")
-    return _to_bgr(pixels, _PACKED[f"{order}{pixels.itemsize * 8}"])
+    if pixels.shape[2] not in _UNNAMED:
+        raise UavDetectionError(f"A compressed image of {pixels.shape[2]} channels is no picture.")
+    return _to_bgr(pixels, _CHANNEL_ORDERS[_payload_order(format_text, pixels.shape[2])])
 
 
 def decode_image(message: Any) -> Pixels:

@@ -118,6 +118,6 @@ class Source(ABC):
         type_store()  # takes a moment, which would age every stamp
         shift = 0
         for frame in self:
-            shift = shift or time.time_ns() - frame.stamp
-            header = FrameHeader(frame.stamp + shift, frame.frame_id)
+            shift = shift or time.time_ns() - frame.received
+            header = FrameHeader(frame.received + shift, frame.frame_id)
             yield Message(header.stamp, None, serialise(build_image(header, frame.pixels)))
