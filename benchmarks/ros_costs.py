@@ -141,7 +141,7 @@ def main(video: Path, turns: int, settings: tuple[str, ...]) -> None:
     isolate()
     rclpy.init(args=[])
     node = rclpy.create_node("benchmark")
-    _publishing(node, detector.timed(frames[0], conf=0)[0], 20)
+    _publishing(node, detector.timed(frames[0], conf=0)[0].take(slice(500)), 20)
     arguments = ["--ros-args", *(word for setting in settings for word in ("-p", setting))]
     others = [subprocess.Popen([sys.executable, "-c", code, *arguments]) for code in (_NODE, _ECHO)]
     try:

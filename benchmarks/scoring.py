@@ -20,7 +20,7 @@ from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import Dataset
 from uav_detection.datasets.visdrone import read_visdrone
 from uav_detection.detector import Detector
-from uav_detection.evaluation.protocols import SCORE_FLOOR
+from uav_detection.evaluation.protocols import MAX_DETECTIONS, SCORE_FLOOR
 from uav_detection.io.images import read_image
 
 _FRAMES, _SHORT_BAG = 548, 50
@@ -69,7 +69,7 @@ def _write_truth(dataset: Dataset, frames: int, path: Path) -> Path:
 
 
 def _write_results(dataset: Dataset, path: Path) -> None:
-    detector = Detector(conf=SCORE_FLOOR)
+    detector = Detector(conf=SCORE_FLOOR, max_detections=MAX_DETECTIONS)
     results = [detector(read_image(image.path)) for image in dataset.images]
     rows = [
         {"image_id": n, "category_id": class_id + 1, "bbox": box, "score": score}

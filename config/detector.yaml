@@ -5,7 +5,7 @@
     backend: auto             # or a runtime such as tensorrt, openvino or onnxruntime
     conf: -1.0                # the lowest score to publish; -1 takes the model's own
     # classes: [car, van]     # all, if left out
-    max_detections: 500
+    max_detections: 1000
     tiles: 0                  # the most for a frame; 1 is fastest, and 0 chooses by its size
     track: false
     # mount: 0,90,0           # roll, pitch and yaw; this or a gimbal turns ground positions on

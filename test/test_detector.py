@@ -1,11 +1,12 @@
 import dataclasses
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from manifests import manifest
 
-from uav_detection.core.boxes import pairwise_iou
+from uav_detection.core.boxes import overlapping_pairs, pairwise_intersection, pairwise_iou
 from uav_detection.core.resizing import PADDING, letterbox
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
@@ -57,7 +58,7 @@ def test_pixels_go_in_in_the_manifests_channel_order(order, seen):
 
 @pytest.mark.parametrize(("limit", "count"), [(0.4, 1), (0.6, 2)])
 def test_suppression_follows_the_manifests_overlap_limit(limit, count):
-    runtime = FixedRuntime([[0, 0, 20, 20], [0, 0, 20, 10]], [[0.6, 0]] * 2, overlap_limit=limit)
+    runtime = FixedRuntime([[0, 0, 20, 30], [0, 10, 20, 40]], [[0.6, 0]] * 2, overlap_limit=limit)
     assert len(Detector(runtime)(BLACK)) == count
 
 
@@ -90,6 +91,56 @@ def test_settings_choose_what_is_reported(settings, names):
     found = Detector(runtime, **settings)(BLACK)
     assert found.class_names == names
     assert found.xyxy.shape == (len(names), 4)
+
+
+def test_an_object_of_two_classes_is_one_detection_unless_it_is_scored():
+    xyxy = [[0, 0, 20, 20], [50, 50, 70, 70], [51, 50, 71, 70], [90, 90, 99, 99]]
+    runtime = FixedRuntime(xyxy, [[0.9, 0.6], [0.7, 0], [0, 0.8], [0.5, 0.1]])
+    found = Detector(runtime)(BLACK)
+    assert found.class_names == ["car", "van", "car"]
+    assert found.runner_up_ids.tolist() == [1, 0, -1]
+    assert found.runner_up_scores[:2] == pytest.approx([0.6, 0.7])
+    assert Detector(runtime, classes="van")(BLACK).scores == pytest.approx([0.8, 0.6])
+    assert len(Detector(runtime, conf=0.001)(BLACK)) == 6
+
+
+def test_a_box_inside_a_better_one_goes_only_if_it_is_of_its_class():
+    xyxy = [[0, 0, 90, 60], [5, 5, 40, 30], [50, 30, 80, 55], [70, 0, 110, 25]]
+    found = Detector(FixedRuntime(xyxy, [[0.9, 0], [0.8, 0], [0, 0.7], [0.6, 0]]))(BLACK)
+    assert found.xyxy.tolist() == [xyxy[0], *xyxy[2:]]
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 50, 300])
+def test_the_sweep_finds_every_overlapping_pair(count):
+    random = np.random.default_rng(count)
+    corners = random.integers(0, 60, (count, 2))
+    xyxy = np.float32(np.hstack([corners, corners + random.integers(1, 30, (count, 2))]))
+    first, second, shared = overlapping_pairs(xyxy)
+    table = np.zeros((count, count))
+    table[first, second] = shared
+    np.testing.assert_array_equal(table, np.triu(pairwise_intersection(xyxy, xyxy), 1))
+
+
+@pytest.mark.parametrize(("limit", "reported"), [(1, True), (2, False)])
+def test_max_detections_is_reported_once_when_it_bites(limit, reported, caplog):
+    runtime = FixedRuntime([[0, 0, 9, 9], [20, 0, 29, 9]], [[0.9, 0.8], [0.7, 0]])
+    detector = Detector(runtime, max_detections=limit)
+    assert [bool(detector(BLACK).truncation) for _ in range(2)] == [reported] * 2
+    assert caplog.text.count("Raise max_detections") == reported
+
+
+def test_two_detectors_take_turns_on_one_runtime():
+    class Slow(WhiteFinder):
+        def run(self):
+            time.sleep(0.02)
+            return super().run()
+
+    runtime, frames = Slow(INFO), [BLACK.copy() for _ in range(4)]
+    for number, frame in enumerate(frames):
+        frame[:9, number * 20 :][:, :9] = 255
+    with ThreadPoolExecutor(4) as pool:
+        lefts = pool.map(lambda frame: Detector(runtime)(frame).xyxy[0, 0], frames)
+        assert list(lefts) == [0, 20, 40, 60]
 
 
 @pytest.mark.parametrize("seed", range(10))

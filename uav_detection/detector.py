@@ -2,43 +2,47 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import logging
 import os
-import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import find_model
+from uav_detection.core.settings import DetectorSettings
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.inference.backends import start_runtime
 from uav_detection.inference.runtime import Runtime
-from uav_detection.inference.suppression import suppress
-from uav_detection.inference.tiling import AUTOMATIC, Tiling, plan_tiles
+from uav_detection.inference.suppression import one_box_each, suppress
+from uav_detection.inference.tiling import Region, Tiling, halves, plan_tiles, scale_of
+from uav_detection.inference.views import (
+    CONFIRMING_SHARE,
+    View,
+    cutoff_of,
+    merge,
+    owned,
+    without_parts,
+)
 
 logger = logging.getLogger(__name__)
+
+# A threshold this low asks for a ranking to score, in which each class of an object has its place.
+_SCORING_CONF = 0.01
+_MOST_HALVINGS = 3  # of a crowded view
 
 
 class StageTimes(NamedTuple):
     preprocess_ms: float
     inference_ms: float
     postprocess_ms: float
-
-
-class _View(NamedTuple):
-    """What the network found in one region of a frame."""
-
-    xyxy: NDArray[np.float32]  # in the frame's pixels
-    scores: NDArray[np.float32]  # (boxes, classes)
-    seconds: NDArray[np.float64]  # of resizing and of the network
 
 
 def split_names(names: Sequence[str] | str | None) -> tuple[str, ...]:
@@ -72,7 +76,7 @@ def check_settings(
 
 
 class Detector:
-    """Finds objects in BGR frames of any size. Threads may share one, and take turns on it.
+    """Finds objects in BGR frames of any size. Threads take turns on its runtime.
 
     Args:
         model: A shipped model's name, the path of a model file, or a started `Runtime`.
@@ -85,13 +89,13 @@ class Detector:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | Runtime = "fasterdet",
+        model: str | os.PathLike[str] | Runtime = DetectorSettings.model,
         *,
-        backend: str = "auto",
+        backend: str = DetectorSettings.backend,
         conf: float | None = None,
         classes: Sequence[str] | str | None = None,
-        max_detections: int = 500,
-        tiles: int = AUTOMATIC,
+        max_detections: int = DetectorSettings.max_detections,
+        tiles: int = DetectorSettings.tiles,
     ) -> None:
         # The settings are checked first, because building an engine can take minutes.
         source = model if isinstance(model, Runtime) else find_model(model)
@@ -100,7 +104,7 @@ class Detector:
         self.max_detections, self.tiles = max_detections, tiles
         self._announced: set[tuple[int, int]] = set()
         self._wanted = np.array(check_settings(source.info, conf, classes, max_detections, tiles))
-        self._lock = threading.Lock()
+        self._reported: set[str] = set()
         if isinstance(source, Runtime):
             self.runtime = source
         else:
@@ -119,8 +123,8 @@ class Detector:
         return tiling
 
     def _detect_in_region(
-        self, runtime: Runtime, frame: Pixels, region: Sequence[int], conf: float
-    ) -> _View:
+        self, runtime: Runtime, frame: Pixels, region: Region, conf: float
+    ) -> View:
         left, top, right, bottom = region
         started = time.perf_counter()
         to_source = runtime.family.place(frame[top:bottom, left:right])
@@ -136,11 +140,9 @@ class Detector:
         low, high = np.array([[left, top] * 2, [right, bottom] * 2], np.float32)
         xyxy = np.clip(xyxy[rows] * to_source + low, low, high)
         in_region = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
-        return _View(xyxy[in_region], scores[rows[in_region]], np.array(seconds))
+        return View(xyxy[in_region], scores[rows[in_region]], cutoff_of(scores), np.array(seconds))
 
-    def _detect_in_regions(
-        self, frame: Pixels, regions: list[list[int]], conf: float
-    ) -> list[_View]:
+    def _detect_in_regions(self, frame: Pixels, regions: list[Region], conf: float) -> list[View]:
         """As a batch that the runtime's lanes share evenly. What is left over goes first, alone."""
         lanes = self.runtime.lanes() if len(regions) > 1 else ()
         share, alone = divmod(len(regions), len(lanes)) if len(lanes) > 1 else (0, len(regions))
@@ -148,7 +150,7 @@ class Detector:
             self._detect_in_region(self.runtime, frame, region, conf) for region in regions[:alone]
         ]
 
-        def work(number: int) -> list[_View]:
+        def work(number: int) -> list[View]:
             own = regions[alone + number * share :][:share]
             return [self._detect_in_region(lanes[number], frame, region, conf) for region in own]
 
@@ -158,25 +160,76 @@ class Detector:
                     views.append(view._replace(seconds=view.seconds / len(lanes)))
         return views
 
+    @property
+    def _object_score(self) -> float:
+        """From which a box is an object that no limit may lose, and not the tail of a ranking."""
+        candidates = (self.conf, self.runtime.info.conf)
+        return next((conf for conf in candidates if conf > _SCORING_CONF), np.inf)
+
+    def _is_crowded(self, view: View) -> bool:
+        # Far below the model's threshold, any busy frame would fill the top K.
+        return view.cutoff >= max(self._object_score, self.runtime.info.conf / 2)
+
+    def _with_whole_crowd(
+        self, view: View, frame: Pixels, region: Region, conf: float, halvings: int = _MOST_HALVINGS
+    ) -> View:
+        """Looks again at each half of a region whose objects have filled the network's top K."""
+        if not (halvings and self._is_crowded(view)):
+            return view
+        tiling = halves(region, self.runtime.info.scale)
+        views = []
+        for own in tiling.tiles.tolist():
+            half = self._detect_in_region(self.runtime, frame, own, conf)
+            views.append(self._with_whole_crowd(half, frame, own, conf, halvings - 1))
+        return merge(tiling, view, owned(tiling, views))
+
+    def _candidates(self, frame: Pixels, conf: float) -> View:
+        tiling = self._tiling(frame)
+        if not len(tiling.tiles):
+            view = self._detect_in_region(self.runtime, frame, tiling.region, conf)
+            return self._with_whole_crowd(view, frame, tiling.region, conf)
+        regions = tiling.tiles.tolist()
+        whole, *tiles = self._detect_in_regions(
+            frame, [tiling.region, *regions], conf * CONFIRMING_SHARE
+        )
+        tiles = [
+            self._with_whole_crowd(
+                view.take((view.scores >= conf) @ self._wanted), frame, own, conf
+            )
+            for view, own in zip(tiles, regions, strict=True)
+        ]
+        scale = scale_of(tiling.region, self.runtime.info.scale)
+        tiles = [without_parts(view, whole, tiling, scale) for view in owned(tiling, tiles)]
+        return merge(tiling, whole, tiles)
+
+    def _objects(self, view: View, conf: float) -> Detections:
+        eligible, limit = (view.scores >= conf) & self._wanted, self.max_detections
+        scoring = conf <= _SCORING_CONF
+        enough = limit + 1 if scoring else eligible.size + 1  # merging leaves fewer
+        rows, class_ids = suppress(
+            view.xyxy, view.scores, eligible, enough, self.runtime.info.overlap_limit
+        )
+        found = Detections(view.xyxy[rows], view.scores[rows, class_ids], class_ids, self.classes)
+        if not scoring:
+            found = one_box_each(found)
+        truncation = ""
+        if len(found) > limit and found.scores[limit] >= self._object_score:
+            truncation = f"A frame has over {limit} objects. Raise max_detections to get them all."
+        elif self._is_crowded(view):
+            truncation = "A crowd is too dense for the model to report all of it. Raise tiles."
+        if truncation and truncation not in self._reported:
+            self._reported.add(truncation)
+            logger.warning("%s", truncation)
+        return dataclasses.replace(found.take(slice(limit)), truncation=truncation)
+
     def timed(self, frame: Pixels, conf: float | None = None) -> tuple[Detections, StageTimes]:
         """The detections, and how long each stage took. `conf` applies to this call alone."""
         _check_frame(frame)
         conf = self.conf if conf is None else conf
-        with self._lock:
+        with self.runtime.lock:
             started = time.perf_counter()
-            tiling = self._tiling(frame)
-            views = self._detect_in_regions(
-                frame, [[0, 0, *tiling.size], *tiling.tiles.tolist()], conf
-            )
-        owned = [tiling.reported_by_whole(views[0].xyxy)]
-        owned += [tiling.reported_by_tile(n, view.xyxy) for n, view in enumerate(views[1:])]
-        own = np.concatenate(owned)
-        xyxy = np.concatenate([view.xyxy for view in views])[own]
-        scores = np.concatenate([view.scores for view in views])[own]
-        eligible, overlap_limit = (scores >= conf) & self._wanted, self.runtime.info.overlap_limit
-        rows, class_ids = suppress(xyxy, scores, eligible, self.max_detections, overlap_limit)
-        found = Detections(xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
-        seconds = np.sum([view.seconds for view in views], axis=0).tolist()
+            view = self._candidates(frame, conf)
+        found, seconds = self._objects(view, conf), view.seconds.tolist()
         seconds.append(time.perf_counter() - started - sum(seconds))
         return found, StageTimes(*(each * 1000 for each in seconds))
 

@@ -99,6 +99,65 @@ def test_each_object_comes_once_and_whole_wherever_the_seams_fall(seed):
     assert pairwise_iou(np.float32(truth), found.xyxy).max(axis=1).min() > 0.7
 
 
+class TopK(WhiteBoxes):
+    """Gives 150 candidates, whatever it sees. Those that it has to spare score a little."""
+
+    passes = 0
+
+    def run(self):
+        self.passes += 1
+        xyxy, scores = super().run()
+        spare = np.tile(np.float32([0, 0, 3, 3]), (150, 1))
+        return np.r_[xyxy, spare][:150], np.r_[scores, spare[:, 2:3] / 100][:150]
+
+
+def crowd(columns, rows, size):
+    frame = np.zeros((size[1], size[0], 3), np.uint8)
+    for left in np.linspace(2, size[0] - 10, columns, dtype=int):
+        for top in np.linspace(2, size[1] - 10, rows, dtype=int):
+            frame[top : top + 8, left : left + 8] = 255
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "size"), [(15, 12, (640, 384)), (30, 15, (640, 384)), (38, 24, (1150, 700))]
+)
+def test_a_crowd_beyond_the_top_k_is_found_whole(columns, rows, size):
+    runtime = TopK(manifest(("box",), 640, 384, max_untiled_size=(640, 384)))
+    found = Detector(runtime)(crowd(columns, rows, size))
+    assert (len(found), found.truncation) == (columns * rows, "")
+
+
+@pytest.mark.parametrize("conf", [None, 0.02, 0.001])
+def test_an_ordinary_frame_takes_one_pass_at_any_threshold(conf):
+    runtime = TopK(manifest(("box",), 640, 384))
+    found = Detector(runtime, conf=conf)(crowd(10, 8, (640, 384)))
+    assert (runtime.passes, found.truncation) == (1, "")
+
+
+def test_a_crowd_that_stays_too_dense_is_reported():
+    detector = Detector(TopK(manifest(("box",), 640, 384)), max_detections=9000)
+    assert "too dense" in detector(crowd(60, 36, (640, 384))).truncation
+
+
+class SeesParts(WhiteBoxes):
+    """Close up, it takes the corner of a large object for another."""
+
+    def run(self):
+        xyxy, scores = super().run()
+        large = xyxy[(xyxy[:, 2:] - xyxy[:, :2] > 200).all(axis=1)]
+        parts = np.r_[large[:, [0, 1, 0, 1]] + [20, 20, 60, 60], large + [70, 70, -20, -20]]
+        return np.float32(np.r_[xyxy, parts]), np.ones((len(xyxy) + len(parts), 1), np.float32)
+
+
+@pytest.mark.parametrize("conf", [None, 0.001])
+def test_parts_that_only_a_tile_sees_are_dropped_and_small_objects_kept(conf):
+    frame = np.zeros((2160, 3840, 3), np.uint8)
+    frame[100:500, 100:600] = frame[900:1300, 1100:1600] = frame[1800:1810, 300:310] = 255
+    found = Detector(SeesParts(manifest(("box",), *INPUT)), conf=conf)(frame)
+    assert sorted(found.xywh[:, 2]) == pytest.approx([10, 500, 500], abs=4)
+
+
 def test_lanes_find_what_one_runtime_finds(detector, scene, monkeypatch):
     mosaic = np.tile(scene.frame, (2, 3, 1))[:, 100:]
     together = detector(mosaic)

@@ -26,6 +26,8 @@ def test_serialised_arrays_decode_to_the_message_that_rclpy_would_fill(seed):
         random.integers(len(classes), size=count),
         classes,
         10 ** random.integers(10, size=count) if seed % 2 else None,
+        random.integers(-6, len(classes), size=count).clip(-1) if seed % 3 else None,
+        np.zeros(count, np.float32) - 0.5,
     )
     header = Header(frame_id="é" * (seed % 2) + "f" * seed)
     header.stamp.sec, header.stamp.nanosec = (seed - 2) * 10**8, 999_999_999
@@ -36,6 +38,10 @@ def test_serialised_arrays_decode_to_the_message_that_rclpy_would_fill(seed):
         result.hypothesis.score = float(found.scores[row])
         identity = "" if found.track_ids is None else str(found.track_ids[row])
         detection = Detection2D(header=header, results=[result], id=identity)
+        if seed % 3 and found.runner_up_ids[row] >= 0:
+            detection.results.append(ObjectHypothesisWithPose())
+            second = detection.results[1].hypothesis
+            second.class_id, second.score = classes[found.runner_up_ids[row]], -0.5
         box = detection.bbox
         box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
         box.size_x, box.size_y = right - left, bottom - top

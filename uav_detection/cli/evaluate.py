@@ -21,7 +21,7 @@ from uav_detection.evaluation.assessment import Assessment, Figures
 from uav_detection.evaluation.class_names import ClassChoice, ClassMapping, parse_renames
 from uav_detection.evaluation.outputs import Outputs, read_figures
 from uav_detection.evaluation.predicting import predict_frames
-from uav_detection.evaluation.protocols import PROTOCOLS, SCORE_FLOOR
+from uav_detection.evaluation.protocols import MAX_DETECTIONS, PROTOCOLS, SCORE_FLOOR
 from uav_detection.evaluation.report.page import figure_sections
 from uav_detection.formats import read_results
 from uav_detection.formats.reading import Results
@@ -78,7 +78,8 @@ def _open_recording(
 @options.topic
 @options.option_for(_SCORING["truth_topic"])
 @options.option_for(_SCORING["truth"], type=_EXISTING)
-@options.options_for(DetectorSettings, but="conf classes")
+@options.options_for(DetectorSettings, but="conf classes max_detections")
+@options.option_for(DetectorSettings.table()["max_detections"], default=MAX_DETECTIONS)
 @options.option_for(
     DetectorSettings.table()["conf"], show_default=f"{SCORE_FLOOR}, or with no truth the model's"
 )

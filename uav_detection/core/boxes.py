@@ -31,7 +31,31 @@ def pairwise_intersection(first: Boxes, second: Boxes) -> Boxes:
     return np.asarray(np.maximum(across, 0) * np.maximum(down, 0))
 
 
+def pairwise_share_inside(first: Boxes, second: Boxes) -> Boxes:
+    """The share of each first box's area that lies in each second box."""
+    intersection = pairwise_intersection(first, second)
+    return np.asarray(intersection / np.maximum(areas(first), 1e-12)[:, None])
+
+
 def pairwise_iou(first: Boxes, second: Boxes) -> Boxes:
     intersection = pairwise_intersection(first, second)
     union = areas(first)[:, None] + areas(second) - intersection
     return np.asarray(intersection / np.maximum(union, 1e-12))
+
+
+def overlapping_pairs(xyxy: Boxes) -> tuple[NDArray[np.int64], NDArray[np.int64], Boxes]:
+    """The earlier and the later row of each two boxes that overlap, and the area that they share.
+
+    It sweeps from left to right, since few of a crowd's pairs come near each other.
+    """
+    order = np.argsort(xyxy[:, 0])
+    left, top, right, bottom = xyxy[order].T
+    places = np.arange(len(order))
+    counts = np.maximum(np.searchsorted(left, right) - places - 1, 0)
+    one = np.repeat(places, counts)
+    other = np.arange(len(one)) + np.repeat(places + 1 - counts.cumsum() + counts, counts)
+    down = np.minimum(bottom[one], bottom[other]) - np.maximum(top[one], top[other])
+    one, other, down = one[down > 0], other[down > 0], down[down > 0]
+    across = np.minimum(right[one], right[other]) - left[other]
+    one, other = order[one], order[other]
+    return np.minimum(one, other), np.maximum(one, other), across * down

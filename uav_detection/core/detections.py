@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,10 @@ class Detections:
     class_ids: NDArray[np.int64]  # (n,): indices into `classes`
     classes: tuple[str, ...]  # all of the model's class names
     track_ids: NDArray[np.int64] | None = None  # (n,), from a tracker
+    # (n,): another class that passed the threshold on the same object, or -1, and its score
+    runner_up_ids: NDArray[np.int64] | None = None
+    runner_up_scores: NDArray[np.float32] | None = None
+    truncation: str = ""  # the limit that left objects of this frame out, if one did
 
     @classmethod
     def none(cls, classes: tuple[str, ...] = ()) -> Detections:
@@ -29,10 +33,8 @@ class Detections:
 
     def take(self, rows: NDArray[Any] | slice) -> Detections:
         """Those that indices, a mask or a slice pick."""
-        ids = None if self.track_ids is None else self.track_ids[rows]
-        return Detections(
-            self.xyxy[rows], self.scores[rows], self.class_ids[rows], self.classes, ids
-        )
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **{name: each[rows] for name, each in arrays.items()})  # type: ignore[arg-type]
 
     @property
     def class_names(self) -> list[str]:

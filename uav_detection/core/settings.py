@@ -77,7 +77,7 @@ class DetectorSettings(Settings):
     classes: str | list[str] = _setting(
         "", "The classes to report, separated by commas. Empty means all"
     )
-    max_detections: int = _setting(500, "The most objects to report for a frame", (1, 2**31 - 1))
+    max_detections: int = _setting(1000, "The most objects to report for a frame", (1, 2**31 - 1))
     tiles: int = _setting(
         0, "The most tiles for a frame. 1 is fastest, and 0 chooses by its size", (0, 10000)
     )

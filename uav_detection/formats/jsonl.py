@@ -43,6 +43,8 @@ class JsonLinesWriter(TextWriter):
             "height": frame.size[1],
             "detections": objects,
         }
+        if found.truncation:
+            line["truncated"] = True
         self._print(json.dumps(line))
 
 

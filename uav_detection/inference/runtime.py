@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,9 @@ class Runtime(ABC):
     def __init__(self, info: Manifest) -> None:
         self.info = info
         self.family = families()[info.family](info)
+        self.lock = (
+            threading.Lock()
+        )  # for its buffers and its lanes', from `place` to the last read
 
     @property
     def canvas(self) -> NDArray[Any]:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from uav_detection.core.boxes import Boxes, sizes
+from uav_detection.core.boxes import Boxes, areas, overlapping_pairs, sizes
+from uav_detection.core.detections import Detections
+
+ONE_OBJECT_IOU = 0.7  # between boxes of any class. A rider and a motorbike overlap less.
+_PART_INSIDE = 0.9  # of a box's area
 
 
 def survivors(xyxy: Boxes, overlap_limit: float) -> NDArray[np.int64]:
@@ -44,3 +50,20 @@ def suppress(
             chosen = best[kept][:limit]
             return rows[chosen], class_ids[chosen]
         count *= 2
+
+
+def one_box_each(found: Detections) -> Detections:
+    """Drops a box inside a better one of its class, and makes a second class the runner-up."""
+    better, worse, shared = overlapping_pairs(found.xyxy)
+    area, same_class = areas(found.xyxy), found.class_ids[better] == found.class_ids[worse]
+    twin = shared > ONE_OBJECT_IOU * (area[better] + area[worse] - shared)
+    part = same_class & (shared > _PART_INSIDE * area[worse])
+    kept = np.ones(len(found), bool)
+    ids, scores = np.full(len(found), -1), np.zeros(len(found), np.float32)
+    pairs = np.column_stack([worse, better, same_class])[twin | part]
+    for second, first, alike in sorted(pairs.tolist()):
+        if kept[first] and kept[second]:
+            kept[second] = False
+            if not alike and ids[first] < 0:
+                ids[first], scores[first] = found.class_ids[second], found.scores[second]
+    return dataclasses.replace(found, runner_up_ids=ids, runner_up_scores=scores).take(kept)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from uav_detection.core.boxes import Boxes, centres, sizes
 from uav_detection.core.manifest import TrainedScale
 
+Region = tuple[int, int, int, int]  # left, top, right, bottom
+
 AUTOMATIC = 0
 _OVERLAP_SHARE = 1 / 6  # of the input's shorter side
 _CUT_PIXELS, _CUT_SHARE = 2.0, 0.05  # this close to a tile's edge, a box may be part of an object
@@ -21,7 +23,7 @@ _LARGE_SHARE = 0.8  # of the overlap. From this size, an object can be cut by ev
 
 @dataclass(frozen=True, eq=False)
 class Tiling:
-    size: tuple[int, int]  # the frame's width and height
+    region: Region  # the frame, or the part of it that is cut up
     grid: tuple[int, int]  # columns and rows
     scale: float  # at which the network sees the frame
     overlap: float  # the least, in the frame's pixels
@@ -30,9 +32,9 @@ class Tiling:
 
     @property
     def description(self) -> str:
-        columns, rows = self.grid
+        (columns, rows), (width, height) = self.grid, self.region[2:]
         return (
-            f"{self.size[0]}x{self.size[1]} frames are seen as {columns}x{rows} tiles at "
+            f"{width}x{height} frames are seen as {columns}x{rows} tiles at "
             f"{self.scale:.0%} of their size, and once whole. That takes {len(self.tiles) + 1} "
             "passes of the network: set `tiles` to fewer, or to 1, for speed."
         )
@@ -41,8 +43,8 @@ class Tiling:
         """Which boxes, in the frame's pixels, the tile sees whole and on its side of the seams."""
         tile, cell, middle = self.tiles[number], self.cells[number], centres(xyxy)
         margin = _CUT_PIXELS / self.scale + _CUT_SHARE * sizes(xyxy)
-        cut = (xyxy[:, :2] < tile[:2] + margin) & (tile[:2] > 0)
-        cut |= (xyxy[:, 2:] > tile[2:] - margin) & (tile[2:] < self.size)
+        cut = (xyxy[:, :2] < tile[:2] + margin) & (tile[:2] > self.region[:2])
+        cut |= (xyxy[:, 2:] > tile[2:] - margin) & (tile[2:] < self.region[2:])
         slack = _SHARED_SHARE * self.overlap
         own = (middle >= cell[:2] - slack) & (middle <= cell[2:] + slack)
         return np.asarray((own & ~cut).all(axis=1))
@@ -85,7 +87,7 @@ def plan_tiles(size: tuple[int, int], trained: TrainedScale, tiles: int = AUTOMA
         grid = next(each for each in grids if each[0] * each[1] <= tiles)
     scale = min(scale_along(axis, count) for axis, count in enumerate(grid))
     if grid == (1, 1):
-        return Tiling(size, grid, scale, 0, np.empty((0, 4), np.int64), np.empty((0, 4)))
+        return Tiling((0, 0, *size), grid, scale, 0, np.empty((0, 4), np.int64), np.empty((0, 4)))
     scale = min(scale, 1)
     across, down = (
         _spans(side, side if count == 1 else min(side, round(fits / scale)), count)
@@ -95,4 +97,21 @@ def plan_tiles(size: tuple[int, int], trained: TrainedScale, tiles: int = AUTOMA
         np.array([(left, top, right, bottom) for top, bottom in rows for left, right in columns])
         for columns, rows in zip(across, down, strict=True)
     )
-    return Tiling(size, grid, scale, overlap / scale, boxes, cells)
+    return Tiling((0, 0, *size), grid, scale, overlap / scale, boxes, cells)
+
+
+def scale_of(region: Region, trained: TrainedScale) -> float:
+    """At which the network sees a region."""
+    left, top, right, bottom = region
+    return min(trained.input_size[0] / (right - left), trained.input_size[1] / (bottom - top))
+
+
+def halves(region: Region, trained: TrainedScale) -> Tiling:
+    """Two tiles across the longer side, each with about half of a crowd."""
+    size = np.subtract(region[2:], region[:2])
+    axis, overlap = int(size.argmax()), size.min() * _OVERLAP_SHARE
+    tiles, cells = np.array([region] * 2), np.array([region] * 2, np.float64)
+    spans = _spans(size[axis], math.ceil((size[axis] + overlap) / 2), 2)
+    tiles[:, axis::2], cells[:, axis::2] = (each + region[axis] for each in spans)
+    grid = (1, 2) if axis else (2, 1)
+    return Tiling(region, grid, scale_of(tuple(tiles[0]), trained), overlap, tiles, cells)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from uav_detection.io.bags.message_types import FrameHeader
 _LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
 # A detection's float64 fields lie together: score, pose (7), covariance (36) and box (5).
 _NUMBERS, _QUATERNION_W, _CENTRE, _SIZE = 49, 7, slice(44, 46), slice(47, 49)
+_HYPOTHESIS = 44  # the numbers before the box
 
 
 def _padded(field: bytes, start: int, alignment: int) -> bytes:
@@ -33,20 +34,28 @@ def serialise_detections(found: Detections, header: FrameHeader) -> bytes:
     numbers[:, 0], numbers[:, _QUATERNION_W] = found.scores, 1
     numbers[:, _CENTRE] = (xyxy[:, :2] + xyxy[:, 2:]) / 2
     numbers[:, _SIZE] = xyxy[:, 2:] - xyxy[:, :2]
-    class_ids = found.class_ids.tolist()
-    # The padding before the numbers depends on where the detection starts: at 0 or 4, modulo 8.
-    openings = {
-        (class_id, start): _padded(
-            stamped + struct.pack("<I", 1) + _string(found.classes[class_id]), start, 8
-        )
-        for class_id in set(class_ids)
-        for start in (0, 4)
-    }
+    runners_up: Iterable[int] = [-1] * len(found)
+    if found.runner_up_ids is not None:
+        runners_up = found.runner_up_ids.tolist()
+
+    # The padding before the numbers depends on where the field starts: at 0 or 4, modulo 8.
+    @functools.cache
+    def opening(class_id: int, hypotheses: int, start: int) -> bytes:
+        name = _string(found.classes[class_id])
+        return _padded(stamped + struct.pack("<I", hypotheses) + name, start, 8)
+
     ids = map(functools.cache(_string), found.id_texts)
     pieces: list[Any] = [_LITTLE_ENDIAN_CDR, stamped, struct.pack("<I", len(found))]
     start = (len(stamped) + 4) % 8
-    for class_id, row, identity in zip(class_ids, numbers, ids, strict=True):
-        pieces += (openings[class_id, start], row, identity)
+    rows = zip(found.class_ids.tolist(), runners_up, numbers, ids, strict=True)
+    for place, (class_id, runner_up, row, identity) in enumerate(rows):
+        if runner_up < 0:
+            pieces += (opening(class_id, 1, start), row, identity)
+        else:
+            assert found.runner_up_scores is not None
+            second, name = row.copy(), _padded(_string(found.classes[runner_up]), 0, 8)
+            second[0] = found.runner_up_scores[place]
+            pieces += (opening(class_id, 2, start), row[:_HYPOTHESIS], name, second, identity)
         start = len(identity) % 8
     return b"".join(pieces)
 

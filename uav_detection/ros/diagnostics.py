@@ -64,6 +64,8 @@ class Diagnostics:
         if summary.recent["failed"]:
             text = f"Inference failed, so the runtime is restarted. {summary.causes['failed']}"
             problems.append(Problem("failure", WARN if models.detector else ERROR, text))
+        if summary.recent["truncated"]:  # the detector has logged it
+            problems.append(Problem("", WARN, summary.causes["truncated"]))
         if models.loading and not models.loading.runtime.done():
             seconds = time.monotonic() - models.loading.started
             text = f"Loading {models.loading.source[0].name}, for {seconds:.0f} s so far."

@@ -26,7 +26,7 @@ from uav_detection.evaluation.assessment import Assessment
 from uav_detection.evaluation.class_names import ClassChoice, ClassMapping, parse_renames
 from uav_detection.evaluation.outputs import Outputs
 from uav_detection.evaluation.predicting import predict_frames
-from uav_detection.evaluation.protocols import PROTOCOLS
+from uav_detection.evaluation.protocols import MAX_DETECTIONS, PROTOCOLS
 from uav_detection.formats import read_results
 from uav_detection.formats.reading import Results
 from uav_detection.io.bags.message_types import DETECTIONS
@@ -125,8 +125,11 @@ class Evaluator(Playback):
         )
         if self.stop.is_set():
             return
+        limit = settings.max_detections
+        if limit == type(settings).max_detections:  # the node's default is not the protocol's
+            limit = MAX_DETECTIONS
         first, second = (
-            Assessment(self._recording, each, self._protocol, choice, settings.max_detections)
+            Assessment(self._recording, each, self._protocol, choice, limit)
             for each in (live, offline)
         )
         self._outputs.write(first, [second.figures], {"offline": second.figures})

@@ -109,6 +109,8 @@ class FrameWorker:
         self._detections.publish(serialise_detections(found, FrameHeader.of(frame)))
         published = time.monotonic()
         self.tally.count("answered")
+        if found.truncation:
+            self.tally.count("truncated", cause=found.truncation)
         times = {
             "decode_ms": (decoded - started) * 1000,
             **result.times._asdict(),

@@ -14,14 +14,14 @@ from uav_detection.core.boxes import pairwise_iou
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector, StageTimes
-from uav_detection.inference.suppression import survivors
+from uav_detection.inference.suppression import ONE_OBJECT_IOU, survivors
 from uav_detection.tracking.camera_motion import STILL, BoxFlow, Motion, PictureFlow
 from uav_detection.tracking.tracks import Indices, Tracks
 
 _LOW_SHARE = 0.5  # of the threshold. Scores down to here carry a track on, but start none.
 # A second box on one object, of any class, would trade ids with the first. Objects that already
 # have tracks may come closer than new ones.
-_ONE_OBJECT_IOU, _NEW_OBJECT_IOU = 0.7, 0.4
+_NEW_OBJECT_IOU = 0.4
 # Boxes cannot tell the camera's motion from one that all objects share. Believing only a part of
 # their speed hands what they share back to the camera, where the two would otherwise drift apart.
 _BELIEVED_SPEED = 0.5
@@ -44,6 +44,15 @@ def _assign(
     chosen = linear_sum_assignment(savings, maximize=True)
     paired = savings[chosen] > 0
     return rows[chosen[0][paired]], columns[chosen[1][paired]]
+
+
+def _with_classes(found: Detections, class_ids: Indices, conf: float) -> Detections:
+    """Where a track's class is the runner-up's, the two change places."""
+    if found.runner_up_ids is None or found.runner_up_scores is None:
+        return dataclasses.replace(found, class_ids=class_ids)
+    others = np.where(found.runner_up_ids == class_ids, found.class_ids, found.runner_up_ids)
+    others[found.runner_up_scores < conf] = -1
+    return dataclasses.replace(found, class_ids=class_ids, runner_up_ids=others)
 
 
 class Tracker:
@@ -116,7 +125,7 @@ class Tracker:
         """
         shape = None if frame is None else frame.shape
         step = self._step(found.classes, shape, seconds, seconds if arrived is None else arrived)
-        found = found.take(survivors(found.xyxy, _ONE_OBJECT_IOU))
+        found = found.take(survivors(found.xyxy, ONE_OBJECT_IOU))
         strong, state = found.scores >= conf, self._tracks
         state.advance(step)
         state.move_with(self._camera_motion(found.take(strong), frame, step))
@@ -138,9 +147,8 @@ class Tracker:
 
         shown = strong & (places >= 0)
         own = places[shown]
-        result = dataclasses.replace(
-            found.take(shown), class_ids=state.class_ids[own], track_ids=state.rows["id"][own]
-        )
+        result = _with_classes(found.take(shown), state.class_ids[own], conf)
+        result = dataclasses.replace(result, track_ids=state.rows["id"][own])
         patience = np.where(state.rows["sightings"] > 1, _PATIENCE_SECONDS, 0)
         self._end((state.rows["unseen"] >= patience) & (state.rows["misses"] >= _PATIENCE_FRAMES))
         return result
