@@ -18,6 +18,7 @@ from uav_detection.core.frame import Pixels
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import find_model
 from uav_detection.core.settings import DetectorSettings
+from uav_detection.core.terms import log_terms
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.inference.backends import start_runtime
 from uav_detection.inference.runtime import Runtime
@@ -110,6 +111,7 @@ class Detector:
         else:
             self.runtime = start_runtime(source, backend)
             logger.info("Running %s on %s", source.name, self.runtime.description)
+            log_terms(source.info.terms)
 
     def __call__(self, frame: Pixels) -> Detections:
         return self.timed(frame)[0]

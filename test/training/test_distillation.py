@@ -65,7 +65,7 @@ def test_a_distilling_run_resumes_exactly(teacher, shapes, tmp_path):
     first, second = (TrainingState(RECIPE, student(), cpu, teacher) for _ in range(2))
     for step in range(2):
         first.step(batches[step], 0)
-    first.save(tmp_path / "checkpoint.safetensors", "digest", "shapes")
+    first.save(tmp_path / "checkpoint.safetensors", {})
     second.load(tmp_path / "checkpoint.safetensors")
     figures = [state.step(batches[2], 0) for state in (first, second)]
     assert figures[0] == figures[1]

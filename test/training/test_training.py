@@ -86,7 +86,7 @@ def test_a_resumed_state_continues_exactly(shapes, tmp_path, name, steps):
     )
     for step in range(steps):
         first.step(batches[step], 0)
-    first.save(tmp_path / CHECKPOINT, "digest", "shapes")
+    first.save(tmp_path / CHECKPOINT, {})
     second.load(tmp_path / CHECKPOINT)
     for state in (first, second):
         for _ in range(2):

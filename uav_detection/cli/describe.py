@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from uav_detection.core.model_files import WEIGHTS, find_model, names_model
+from uav_detection.core.terms import log_terms
 from uav_detection.errors import UavDetectionError, needs_train_extra
 from uav_detection.io.images import read_image, write_image
 
@@ -60,6 +61,8 @@ def describe(
             len(model.info.classes),
         )
         network = load_network(model.file(WEIGHTS), model.info)
+        if not as_json:
+            log_terms(model.info.terms)
     else:
         recipe = load_recipe(config)
         size, network = (

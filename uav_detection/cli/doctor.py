@@ -37,6 +37,7 @@ def _environment(model: Model) -> dict[str, str]:
         "OpenCV": cv2.__version__,
         "ROS 2": ros if importlib.util.find_spec("rclpy") else "not sourced",
         "Model": f"{model.path}, trained on {model.info.training_data}",
+        "Terms": " ".join(model.info.terms) or "none stated",
     }
 
 

@@ -10,6 +10,7 @@ from uav_detection.cli import options
 from uav_detection.cli.export import int8_option
 from uav_detection.cli.join import out_option
 from uav_detection.core.model_files import find_model
+from uav_detection.core.terms import log_terms
 from uav_detection.errors import needs_train_extra
 
 
@@ -23,17 +24,24 @@ from uav_detection.errors import needs_train_extra
     metavar="WIDTH HEIGHT",
     help="The largest frame to detect in without tiles.  [default: the model's]",
 )
+@click.option(
+    "--terms",
+    multiple=True,
+    help="Terms of use to add to the model's own: a sentence, or visdrone or uavdt for theirs.",
+)
 @options.overwrite
 def pack(
     weights: str,
     out: Path,
     data: Path | None,
     max_untiled_size: tuple[int, int] | None,
+    terms: tuple[str, ...],
     overwrite: bool,
 ) -> None:
     """Write a model as the shipped ones are stored: its weights once, in FP16."""
     with needs_train_extra():
         from uav_detection.training.packing import pack as pack_model
 
-    for path in pack_model(find_model(weights), out, overwrite, data, max_untiled_size):
+    for path in pack_model(find_model(weights), out, overwrite, data, max_untiled_size, terms):
         click.echo(path)
+    log_terms(find_model(out).info.terms)

@@ -78,6 +78,9 @@ class Manifest:
     network: dict[str, Any] = dataclasses.field(default_factory=dict)  # a NetworkConfig, if ours
     training_data: str = "unknown data"
     training_steps: int | None = None
+    terms: tuple[str, ...] = ()  # of use, from its data and from every model that it learnt from
+    # Of the weights that the file holds or was made from. Older files have none.
+    weights_digest: str = dataclasses.field(default="", compare=False)
 
     def __post_init__(self) -> None:
         """Checked by hand, because importing pydantic would add 0.2 s to every start."""
@@ -94,6 +97,7 @@ class Manifest:
             and _share(self.min_tile_scale),
             "a trunk has an unknown precision": all(_names(each, Precision) for each in precisions),
             "rewrites has an unknown name": _names(self.rewrites, Rewrite),
+            "terms must be a list of sentences": _names(self.terms),
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise UavDetectionError(f"In the manifest, {'; '.join(broken)}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from uav_detection.core.files import check_outputs, shipped_folder
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.onnx_files import read_metadata
 from uav_detection.core.packed_graphs import KERNELS_KEY, unpack
+from uav_detection.core.suffixes import in_any_case
 from uav_detection.errors import UavDetectionError, suggest
 
 WEIGHTS, GRAPH, FP16_GRAPH = ".safetensors", ".onnx", ".fp16.onnx"
@@ -51,16 +53,34 @@ def _manifest(metadata: dict[str, str]) -> Manifest:
 def read_manifest(path: Path) -> Manifest:
     """From inside a `.safetensors` or `.onnx` file."""
     with _reading(path):
-        if path.suffix != WEIGHTS:
+        if path.suffix.lower() != WEIGHTS:
             return _manifest(read_metadata(path.read_bytes()))
         with safe_open(path, "np") as weights:
             return _manifest(weights.metadata() or {})
 
 
+def weights_digest(content: bytes) -> str:
+    """Of the tensors in a `.safetensors` file, which follow its header."""
+    start = 8 + int.from_bytes(content[:8], "little")
+    return f"{zlib.crc32(memoryview(content)[start:]):08x}"
+
+
+def _same_model(graph: Manifest, other: Path) -> bool:
+    """Weights are read, not believed: a script may have changed them and kept their manifest."""
+    info = read_manifest(other)
+    digest = info.weights_digest
+    if other.suffix.lower() == WEIGHTS and (digest or graph.weights_digest):
+        digest = weights_digest(other.read_bytes())
+    return graph == info and graph.weights_digest == digest
+
+
 def with_model_suffix(path: Path, suffix: str) -> Path:
     """The file of the same model that has another suffix."""
-    own = next((known for known in _SUFFIXES if path.name.endswith(known)), "")
-    return path.with_name(path.name.removesuffix(own) + suffix)
+    own = next((known for known in _SUFFIXES if path.name.lower().endswith(known)), "")
+    if own == suffix:
+        return path
+    other = path.with_name(path.name[: len(path.name) - len(own)] + suffix)
+    return in_any_case(other) if suffix else other
 
 
 def all_files(path: Path) -> list[Path]:
@@ -88,8 +108,15 @@ class Model:
             remedy += " --int8 TRAINING_DATA"
         if not path.is_file():
             raise UavDetectionError(f"{path} is missing. {remedy}")
-        if path != self.path and read_manifest(path) != self.info:
-            raise UavDetectionError(f"{path} is not the same model as {self.path}. {remedy}")
+        other = weights if weights.is_file() else self.path
+        graph = self.path if path == weights else path
+        if graph != other and not _same_model(
+            self.info if graph == self.path else read_manifest(graph), other
+        ):
+            raise UavDetectionError(
+                f"{graph} is not the same model as {other}: {other.name} is damaged, or was "
+                f"changed since. {remedy}"
+            )
         return path
 
     def graph(self, suffix: str) -> bytes:
@@ -108,7 +135,7 @@ class Model:
 
 def check_new_model(out: Path, sources: Iterable[Model], overwrite: bool) -> None:
     """Refuse to write a model over its sources, or unasked over another."""
-    if out.suffix != WEIGHTS:
+    if out.suffix.lower() != WEIGHTS:
         raise UavDetectionError(f"{out} must end in {WEIGHTS}.")
     inputs = [path for source in sources for path in all_files(source.path)]
     check_outputs(all_files(out)[::-1], inputs, overwrite)
@@ -119,14 +146,14 @@ def _shipped_models() -> dict[str, Path]:
 
 
 def names_model(name_or_path: str) -> bool:
-    return name_or_path.endswith(_SUFFIXES) or name_or_path in _shipped_models()
+    return name_or_path.lower().endswith(_SUFFIXES) or name_or_path in _shipped_models()
 
 
 def find_model(name_or_path: str | os.PathLike[str]) -> Model:
     """A shipped model by name, or any one of a model's files."""
     name = os.fspath(name_or_path)
     path = Path(name).expanduser()
-    if not name.endswith(_SUFFIXES):
+    if not name.lower().endswith(_SUFFIXES):
         shipped = _shipped_models()
         if name not in shipped:
             raise UavDetectionError(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 from pathlib import Path
 
 from uav_detection.datasets.coco import find_coco
 from uav_detection.datasets.labelled import Dataset, joined
+from uav_detection.datasets.published import is_from_visdrone
 from uav_detection.datasets.splits import HELD_OUT_SHARE, Part, split_named
 from uav_detection.datasets.uavdt import find_uavdt
 from uav_detection.datasets.visdrone import find_visdrone
@@ -55,10 +57,23 @@ def find_parts(path: Path) -> list[Part]:
     raise UavDetectionError(f"{path} is not a data set that can be read. Expected {_LAYOUTS}.")
 
 
+def split_for_training(
+    training: Dataset, validation: Dataset | None, share: float
+) -> tuple[Dataset, Dataset]:
+    """The images to train on, and those that choose the checkpoint and the threshold."""
+    from uav_detection.datasets.holding_out import hold_out  # SciPy is slow to import
+
+    own = tuple(i for i in validation.images if not is_from_visdrone(i)) if validation else ()
+    if validation and len(own) < len(validation.images):
+        logger.info("VisDrone's val images are kept for scoring, and choose nothing.")
+    if validation and own:
+        return training, dataclasses.replace(validation, images=own)
+    return hold_out(training, share)
+
+
 def read_with_held_out(path: Path) -> tuple[Dataset, Dataset]:
     """The training images, and those that a run with the default share validates on."""
-    training, validation = read_for_training(path)
-    return (training, validation) if validation else training.hold_out(HELD_OUT_SHARE)
+    return split_for_training(*read_for_training(path), HELD_OUT_SHARE)
 
 
 def read_split(path: Path, split: str | None) -> Dataset:

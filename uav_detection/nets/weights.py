@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 
 import torch
@@ -9,15 +10,24 @@ from safetensors.torch import load_file, save
 
 from uav_detection.core.files import atomic_path
 from uav_detection.core.manifest import Manifest
+from uav_detection.core.model_files import weights_digest
 from uav_detection.errors import UavDetectionError
 from uav_detection.nets.config import NetworkConfig
 from uav_detection.nets.network import Network
 
 
+def _dense(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+
+
 def write_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> None:
-    dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     with atomic_path(path) as temporary:
-        temporary.write_bytes(save(dense, metadata))
+        temporary.write_bytes(save(_dense(tensors), metadata))
+
+
+def write_model(path: Path, tensors: dict[str, torch.Tensor], info: Manifest) -> None:
+    info = dataclasses.replace(info, weights_digest=weights_digest(save(_dense(tensors))))
+    write_tensors(path, tensors, info.to_metadata())
 
 
 def halved(network: Network) -> dict[str, torch.Tensor]:
@@ -32,7 +42,7 @@ def halved(network: Network) -> dict[str, torch.Tensor]:
 
 
 def save_network(path: Path, network: Network, info: Manifest) -> None:
-    write_tensors(path, network.state_dict(), info.to_metadata())
+    write_model(path, network.state_dict(), info)
 
 
 def load_network(path: Path, info: Manifest) -> Network:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from uav_detection.core.families.native import new_manifest
 from uav_detection.core.model_files import WEIGHTS, Model, check_new_model, find_model
+from uav_detection.core.terms import log_terms, merged_terms
 from uav_detection.datasets.finding import read_with_held_out
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
@@ -15,7 +16,7 @@ from uav_detection.evaluation.protocols import SCORE_FLOOR
 from uav_detection.inference.torch_runtime import TorchRuntime
 from uav_detection.nets.config import NetworkConfig
 from uav_detection.nets.network import Network
-from uav_detection.nets.weights import halved, load_network, write_tensors
+from uav_detection.nets.weights import halved, load_network, write_model
 from uav_detection.training.export import export
 from uav_detection.training.recipe import checked
 from uav_detection.training.validation import detect_all, score
@@ -59,9 +60,11 @@ def make_ensemble(
         conf=SCORE_FLOOR,
         training_data=" and ".join(sources),
         training_steps=model.info.training_steps,
+        terms=merged_terms(model.info.terms, member.info.terms),
     )
     scores = score(held_out, detect_all(Detector(TorchRuntime(network, info)), held_out))
     logger.info("Held-out AP %.4f, AP50 %.4f", scores.ap, scores.ap50)
     info = dataclasses.replace(info, conf=scores.best_conf)
-    write_tensors(out, tensors, info.to_metadata())
+    write_model(out, tensors, info)
+    log_terms(info.terms)
     return [out, *export(find_model(out))]

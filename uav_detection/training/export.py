@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import warnings
 from pathlib import Path
@@ -11,7 +12,14 @@ import torch
 
 from uav_detection.core.files import atomic_path
 from uav_detection.core.manifest import Manifest
-from uav_detection.core.model_files import FP16_GRAPH, GRAPH, WEIGHTS, Model, with_model_suffix
+from uav_detection.core.model_files import (
+    FP16_GRAPH,
+    GRAPH,
+    WEIGHTS,
+    Model,
+    weights_digest,
+    with_model_suffix,
+)
 from uav_detection.errors import UavDetectionError
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import load_network
@@ -62,10 +70,12 @@ def export(model: Model) -> list[Path]:
     """Write the FP32 and FP16 graphs beside the model's weights."""
     if not model.info.has_graphs:
         raise UavDetectionError(f"{model.name} has a Cascade R-CNN head, which only PyTorch runs.")
-    network = load_network(model.file(WEIGHTS), model.info)
+    weights = model.file(WEIGHTS)
+    network = load_network(weights, model.info)
+    info = dataclasses.replace(model.info, weights_digest=weights_digest(weights.read_bytes()))
     paths = []
     for suffix, dtype in ((GRAPH, torch.float32), (FP16_GRAPH, torch.float16)):
         paths.append(with_model_suffix(model.path, suffix))
         with atomic_path(paths[-1]) as temporary:
-            temporary.write_bytes(to_onnx(network, model.info, dtype).SerializeToString())
+            temporary.write_bytes(to_onnx(network, info, dtype).SerializeToString())
     return paths

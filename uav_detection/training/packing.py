@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,7 +18,8 @@ from safetensors.numpy import load_file
 from uav_detection.core.files import atomic_path
 from uav_detection.core.model_files import WEIGHTS, Model, all_files, check_new_model, find_model
 from uav_detection.core.packed_graphs import KERNELS_KEY, Derivation, checksum
-from uav_detection.nets.weights import halved, load_network, write_tensors
+from uav_detection.core.terms import KNOWN_TERMS, merged_terms
+from uav_detection.nets.weights import halved, load_network, write_model
 from uav_detection.training.export import export
 from uav_detection.training.quantising import quantise
 
@@ -69,15 +70,18 @@ def pack(
     overwrite: bool,
     int8_data: Path | None = None,
     max_untiled_size: tuple[int, int] | None = None,
+    terms: Sequence[str] = (),
 ) -> list[Path]:
     """Write a model in the shipped form, in place of all the files of any model at `out`."""
     check_new_model(out, [model], overwrite)
     info = dataclasses.replace(
-        model.info, max_untiled_size=max_untiled_size or model.info.max_untiled_size
+        model.info,
+        max_untiled_size=max_untiled_size or model.info.max_untiled_size,
+        terms=merged_terms(model.info.terms, (KNOWN_TERMS.get(t.lower(), t) for t in terms if t)),
     )
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / out.name
-        write_tensors(path, halved(load_network(model.file(WEIGHTS), info)), info.to_metadata())
+        write_model(path, halved(load_network(model.file(WEIGHTS), info)), info)
         rounded, weights = find_model(path), load_file(path)
         graphs = export(rounded) if info.has_graphs else []
         graphs += quantise(rounded, int8_data) if int8_data else []

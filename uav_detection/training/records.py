@@ -12,6 +12,8 @@ import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
 from uav_detection.core.detections import Detections
+from uav_detection.core.files import atomic_path
+from uav_detection.errors import UavDetectionError
 from uav_detection.io.drawing import draw_detections, tile_pictures
 from uav_detection.io.images import write_image
 from uav_detection.training.augmentation.batches import Batch
@@ -25,14 +27,32 @@ _PICTURES = 16
 
 
 def read_history(folder: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (folder / HISTORY).read_text().splitlines()]
+    """Without a line that a crash or a full disk cut short."""
+    path, rows = folder / HISTORY, []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else (), 1):
+        try:
+            row = json.loads(line)
+        except ValueError:
+            continue
+        version = row.get("format_version") if isinstance(row, dict) else None
+        if version != _HISTORY_VERSION:
+            raise UavDetectionError(
+                f"{path}, line {number}, has history format {version}, and this release reads "
+                f"format {_HISTORY_VERSION}. Upgrade uav_detection."
+            )
+        rows.append(row)
+    return rows
 
 
 class Records:
     def __init__(self, folder: Path, first_step: int) -> None:
-        self.folder = folder
+        self.folder, self._history = folder, read_history(folder)
         # Points that a killed run drew after its checkpoint are drawn again.
         self._curves = SummaryWriter(str(folder / CURVES), purge_step=first_step + 1, flush_secs=30)
+
+    @property
+    def validated_step(self) -> int | None:
+        return self._history[-1]["steps"] if self._history else None
 
     def add_batch(self, batch: Batch, classes: tuple[str, ...]) -> None:
         """A picture of the batch with its boxes. Ignored regions are hatched."""
@@ -62,8 +82,9 @@ class Records:
             self._curves.add_scalar(f"class_ap/{name}", ap, progress.steps)
         row = {"minutes": progress.seconds / 60, "steps": progress.steps, "loss": loss}
         row = {"format_version": _HISTORY_VERSION, **row, **dataclasses.asdict(scores)}
-        with (self.folder / HISTORY).open("a") as history:
-            print(json.dumps(row), file=history)
+        self._history.append(row)
+        with atomic_path(self.folder / HISTORY) as temporary:
+            temporary.write_text("".join(f"{json.dumps(each)}\n" for each in self._history))
 
     def close(self) -> None:
         self._curves.close()

@@ -19,22 +19,21 @@ from tqdm import tqdm
 from uav_detection.core.families.native import new_manifest
 from uav_detection.core.files import atomic_path
 from uav_detection.core.model_files import find_model, with_model_suffix
-from uav_detection.datasets.finding import read_for_training
-from uav_detection.datasets.labelled import Dataset, joined
+from uav_detection.core.terms import log_terms, merged_terms, terms_named_in
 from uav_detection.detector import Detector
-from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.protocols import SCORE_FLOOR
 from uav_detection.inference.torch_runtime import TorchRuntime
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import save_network
 from uav_detection.training.augmentation.batches import Batch, Batches
 from uav_detection.training.augmentation.image_cache import check_images
+from uav_detection.training.data import RunData
 from uav_detection.training.distillation import load_teacher
 from uav_detection.training.export import export
-from uav_detection.training.folder import BEST, CHECKPOINT, LAST, check_unused, digest_of, locked
+from uav_detection.training.folder import BEST, CHECKPOINT, LAST, check_unused, locked
 from uav_detection.training.processes import Processes
 from uav_detection.training.recipe import Recipe
-from uav_detection.training.records import Records
+from uav_detection.training.records import Records, read_history
 from uav_detection.training.starting import initialise
 from uav_detection.training.state import TrainingState, read_run_description
 from uav_detection.training.validation import detect_all, score
@@ -44,21 +43,6 @@ logger = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 60
 _SAVING_SHARE = 0.05  # of the time, at most. A checkpoint of the paper's size takes seconds.
-
-
-def _read_extra(path: Path, classes: tuple[str, ...]) -> Dataset:
-    dataset = read_for_training(path)[0]
-    if unlabelled := [name for name in classes if name not in dataset.classes]:
-        raise UavDetectionError(
-            f"{path} has no class {', '.join(unlabelled)}, so any such object in it would be "
-            "taught as background. Label them there, or leave it out."
-        )
-    return dataset.with_classes(classes)
-
-
-def _describe(path: Path, dataset: Dataset) -> str:
-    folder = path.resolve() if path.is_dir() else path.resolve().parent
-    return f"{folder.name} ({len(dataset.images)} images)"
 
 
 class Run:
@@ -75,31 +59,29 @@ class Run:
         self._resumed = resume
         if not resume:
             check_unused(folder)
-        training, validation = read_for_training(data)
-        extras = [_read_extra(path, training.classes) for path in extra]
-        self.digest = digest_of(joined([training, *extras]), validation)
-        if validation is None:
-            training, validation = training.hold_out(self.config.held_out_share)
-        self.held_out = validation
-        for name, part in (("training", training), ("validation", validation)):
-            if not part.has_objects:
-                raise UavDetectionError(f"The {name} images of {data} have no labelled objects.")
+        earlier = read_run_description(folder / CHECKPOINT) if resume else None
+        if resume:
+            read_history(folder)  # a newer release's is refused before any work
+        images = RunData(data, extra, self.config.held_out_share, earlier)
+        training, validation = images.training, images.held_out
+        self.digest, self.held_out, self._split = images.digest, validation, images.split
 
         torch.manual_seed(self.config.seed)
         network = Network(recipe.network, len(training.classes))
-        training_data = " and ".join(map(_describe, [data, *extra], [training, *extras]))
-        training = joined([training, *extras])
-        if resume:
-            description = read_run_description(folder / CHECKPOINT)
-            if description["data_digest"] != self.digest:
-                raise UavDetectionError(
-                    f"The run in {folder} was started on other images or labels."
-                )
-            training_data = description["training_data"]
+        training_data, sources = images.description, [self.config.teacher]
+        if earlier:
+            training_data = earlier["training_data"]
         else:
-            earlier = initialise(network, training.classes, self.config.start_from)
-            if earlier not in (None, training_data):
-                training_data += f", after {earlier}"
+            sources.append(self.config.start_from)
+            first_data = initialise(network, training.classes, self.config.start_from)
+            if first_data not in (None, training_data):
+                training_data += f", after {first_data}"
+        terms = merged_terms(
+            earlier.get("terms", terms_named_in(training_data)) if earlier else (),
+            images.terms,
+            *(find_model(name).info.terms for name in sources if name),
+        )
+        log_terms(terms)
         self.info = new_manifest(
             recipe.network.model_dump(mode="json"),
             recipe.scale,
@@ -107,6 +89,7 @@ class Run:
             conf=SCORE_FLOOR,
             training_data=training_data,
             training_steps=0,
+            terms=terms,
         )
         check_images(validation.images)
         self.batches = Batches(training, recipe, processes.rank, processes.count)
@@ -144,7 +127,13 @@ class Run:
 
     def _save(self) -> None:
         started = time.perf_counter()
-        self.state.save(self.folder / CHECKPOINT, self.digest, self.info.training_data)
+        origin = {
+            "data_digest": self.digest,
+            "split": self._split,
+            "training_data": self.info.training_data,
+            "terms": self.info.terms,
+        }
+        self.state.save(self.folder / CHECKPOINT, origin)
         pause = max(_CHECKPOINT_SECONDS, (time.perf_counter() - started) / _SAVING_SHARE)
         self._next_save = self.state.progress.seconds + pause
 
@@ -227,7 +216,7 @@ class Run:
                     self._validate(records, loss)
                 elif progress.seconds >= self._next_save:
                     self._save()
-            if self.budget_spent >= 1 and progress.validated_seconds < progress.seconds:
+            if self.budget_spent >= 1 and records.validated_step != progress.steps:
                 self._validate(records, loss)
             else:
                 self._save()

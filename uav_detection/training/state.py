@@ -157,7 +157,8 @@ class TrainingState:
         if not all(tensor.isfinite().all() for tensor in _floats(self.network)):
             raise self._diverged("A weight")
 
-    def save(self, path: Path, data_digest: str, training_data: str) -> None:
+    def save(self, path: Path, origin: dict[str, Any]) -> None:
+        """`origin` is what the run began with: its data, its split and its terms."""
         self.check_finite()
         tensors: dict[str, torch.Tensor] = {}
         for name, module in self._modules().items():
@@ -168,8 +169,7 @@ class TrainingState:
         description = {
             "format_version": CHECKPOINT_VERSION,
             "recipe": self.recipe.model_dump(mode="json"),
-            "data_digest": data_digest,
-            "training_data": training_data,
+            **origin,
             "loss_scaler": self.scaler.state_dict(),
             "progress": asdict(self.progress),
         }

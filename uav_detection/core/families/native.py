@@ -21,6 +21,7 @@ from uav_detection.core.manifest import (
     Trunk,
 )
 from uav_detection.core.resizing import letterbox
+from uav_detection.core.terms import terms_named_in
 from uav_detection.errors import UavDetectionError
 
 FORMAT_1_UNTILED_SIZE = (1920, 1200)  # whatever the model
@@ -89,6 +90,7 @@ class Native(Family):
                 f"it has model format {version}, and this release reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade uav_detection."
             )
+        fields.setdefault("terms", terms_named_in(fields.get("training_data", "")))
         return _from_format_1(**fields) if version == 1 else Manifest.from_json(fields)
 
     def place(self, pixels: Pixels) -> NDArray[np.float32]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import fcntl
 import hashlib
 import math
 import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -23,6 +25,9 @@ from uav_detection.datasets.labelled import LabelledImage
 from uav_detection.errors import UavDetectionError
 from uav_detection.inference.tiling import plan_tiles
 from uav_detection.io.images import read_image
+
+_LOCK = ".lock"
+_VERSION = 2  # of the decoding, which the files' names depend on
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -51,13 +56,36 @@ class _Entry(NamedTuple):
 
 def _entry(image: LabelledImage) -> _Entry:
     status = image.path.stat()
-    identity = repr((image.path.resolve(), status.st_size, status.st_mtime_ns))
+    identity = repr((_VERSION, image.path.resolve(), status.st_size, status.st_mtime_ns))
     path = cache_folder("training") / f"{hashlib.sha256(identity.encode()).hexdigest()}.npy"
     return _Entry(image, path, read_geometry(image.path)[:2])
 
 
+def _is_whole(entry: _Entry) -> bool:
+    try:
+        return bool(np.load(entry.path, mmap_mode="r").shape == (*entry.size[::-1], 3))
+    except (OSError, ValueError, EOFError):
+        return False
+
+
+@cache
+def _lock_file(folder: Path) -> IO[str]:
+    """It stays open, since closing it would give up the lock."""
+    return (folder / _LOCK).open("a+")
+
+
+def _trim(folder: Path, kept: set[Path]) -> None:
+    """Delete all else, unless another run is using the cache. Then hold it against others."""
+    lock = _lock_file(folder)
+    with suppress(BlockingIOError, PermissionError):
+        fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for path in set(folder.glob("*.npy")) - kept:
+            path.unlink()
+    fcntl.lockf(lock, fcntl.LOCK_SH)
+
+
 def _cache_image(entry: _Entry, trained: TrainedScale) -> CachedImage:
-    if not entry.path.exists():
+    if not _is_whole(entry):
         with atomic_path(entry.path, durable=False) as temporary:
             np.save(temporary, read_image(entry.image.path))
     tiling = plan_tiles(entry.size, trained)
@@ -70,6 +98,7 @@ def cache_images(images: Sequence[LabelledImage], trained: TrainedScale) -> list
     """At full size: a tile is then resampled once, as a frame is in flight, and is as sharp."""
     folder = cache_folder("training")
     entries = _for_each("Measuring images", _entry, images)
+    _trim(folder, {entry.path for entry in entries})
     needed = sum(3 * math.prod(entry.size) for entry in entries if not entry.path.exists())
     if needed > (free := shutil.disk_usage(folder).free):
         raise UavDetectionError(
