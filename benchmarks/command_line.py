@@ -21,7 +21,7 @@ from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector
 from uav_detection.io.images import write_image
 from uav_detection.io.sources import open_source
-from uav_detection.io.video import VideoWriter
+from uav_detection.io.video_writing import VideoWriter
 
 
 def _seconds_of(*arguments: str | Path) -> float:

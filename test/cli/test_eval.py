@@ -18,7 +18,7 @@ from uav_detection.io.bags.message_types import FrameHeader
 from uav_detection.io.bags.writing import BagWriter
 from uav_detection.io.images import read_image, write_image
 from uav_detection.io.sources import open_source
-from uav_detection.io.video import VideoWriter
+from uav_detection.io.video_writing import VideoWriter
 
 BLANK = np.zeros((100, 200, 3), np.uint8)
 BOX = [20, 10, 60, 50]

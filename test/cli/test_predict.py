@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from uav_detection.cli.main import main
 from uav_detection.io.images import read_image
 from uav_detection.io.sources import open_source
-from uav_detection.io.video import VideoWriter
+from uav_detection.io.video_writing import VideoWriter
 
 
 def predict(*arguments, status=0):

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from uav_detection.cli.main import main
 from uav_detection.core.model_files import GRAPH, find_model
 from uav_detection.io.images import write_image
-from uav_detection.io.video import VideoWriter
+from uav_detection.io.video_writing import VideoWriter
 
 STORED = Path(__file__).parents[1] / "stored/0.4.0"
 

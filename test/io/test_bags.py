@@ -7,10 +7,12 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from recordings import write_bag
+from rosbags.rosbag2 import Reader
 
 from uav_detection.cli.main import main
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.bags.storage import zstd
+from uav_detection.io.bags.writing import BagWriter
 from uav_detection.io.images import write_image
 from uav_detection.io.sources import open_source
 
@@ -146,3 +148,25 @@ def test_predict_reads_every_frame_and_reports_a_broken_one(tmp_path, scene, det
     assert "1 of 3 images could not be read" in result.output
     arguments = ["predict", str(bag), "--out", str(bag / "metadata.yaml"), "--overwrite"]
     assert "is an input" in CliRunner().invoke(main, arguments).output
+
+
+def test_an_mcap_whose_schema_encoding_is_unknown_is_whole(tmp_path):
+    frames = np.arange(3 * 48, dtype=np.uint8).reshape(3, 4, 4, 3)
+    (file,) = write_bag(tmp_path / "bag", {"/camera": frames}).glob("*.mcap")
+    file.write_bytes(file.read_bytes().replace(b"ros2msg", b"unknown"))
+    source = open_source(file)
+    np.testing.assert_array_equal([frame.pixels for frame in source], frames)
+    assert source.bag.damage is None
+
+
+@pytest.mark.parametrize("name", ["bag", "a.mcap", "a.db3"])
+def test_only_the_classes_are_latched_on_replay(tmp_path, name):
+    with BagWriter(tmp_path / name) as bag:
+        bag.write_classes("/label_info", 1, ["car"])
+        bag.write_serialised("/other", "std_msgs/msg/Empty", 1, bytes(5))
+    with Reader(tmp_path / name) as reader:
+        offered = {each.topic: each.ext.offered_qos_profiles for each in reader.connections}
+    assert {topic: qos.durability.name for topic, (qos,) in offered.items()} == {
+        "/label_info": "TRANSIENT_LOCAL",
+        "/other": "VOLATILE",
+    }

@@ -4,22 +4,31 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pytest
 
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.sources import open_source
-from uav_detection.io.video import WRITABLE_SUFFIXES, VideoReader, VideoWriter
+from uav_detection.io.video import WRITABLE_SUFFIXES, VideoReader
+from uav_detection.io.video_writing import VideoWriter
 
 NOISE = np.random.default_rng(0).integers(256, size=(40, 48, 64, 3), dtype=np.uint8)
 ORANGE = np.full((48, 64, 3), (30, 120, 220), np.uint8)
 
 
 def encode(
-    path, frames, codec="libx264", milliseconds=None, prepare=None, layout="faststart", **conversion
+    path,
+    frames,
+    codec="libx264",
+    milliseconds=None,
+    prepare=None,
+    layout="faststart",
+    options=None,
+    **conversion,
 ):
     """As another program would write it."""
-    options = {"movflags": layout} if path.suffix == ".mp4" else {}
+    options = {"movflags": layout} if path.suffix == ".mp4" else options
     with av.open(str(path), "w", options=options) as container:
         tick = Fraction(1, 1000 if milliseconds else 20)
         stream = container.add_stream(codec, 20, {"g": "5"}, width=64, height=48, time_base=tick)
@@ -141,3 +150,55 @@ def test_a_full_disk_is_an_error(tmp_path, suffix, count):
     ):
         for pixels in NOISE[:count]:
             video.write(np.tile(pixels, (4, 4, 1)))
+
+
+def read_all(path, content):
+    path.write_bytes(content)
+    source = open_source(path)
+    frames = list(source)
+    source.require_all_read()
+    return frames
+
+
+def test_joined_transport_streams_are_whole(tmp_path):
+    first, second = (encode(tmp_path / "a.ts", NOISE[:n]).read_bytes() for n in (7, 12))
+    assert len(read_all(tmp_path / "a.ts", first + second + first)) == 26
+
+
+def test_a_joined_recording_with_other_stream_ids_is_not_dropped_in_silence(tmp_path):
+    first = encode(tmp_path / "a.ts", NOISE).read_bytes()
+    ids = {"mpegts_start_pid": "400", "mpegts_pmt_start_pid": "4000"}
+    second = encode(tmp_path / "a.ts", NOISE[:10], options=ids).read_bytes()
+    slow = encode(tmp_path / "a.ts", NOISE, milliseconds=range(0, 20000, 500)).read_bytes()
+    for start in (first, slow):
+        with pytest.raises(UavDetectionError, match="another recording is joined"):
+            read_all(tmp_path / "a.ts", start + second)
+
+
+def test_a_transport_stream_may_begin_anywhere_but_lose_nothing_later(tmp_path, caplog):
+    path = encode(tmp_path / "a.ts", [ORANGE] * 20)
+    whole = path.read_bytes()
+    with av.open(str(path)) as container:
+        places = [packet.pos for packet in container.demux() if packet.size]
+    assert len(read_all(path, whole[places[2] - 50 :])) == 15
+    assert "begins 3 frames before a key frame" in caplog.text
+    with pytest.raises(UavDetectionError, match="data is missing"):
+        read_all(path, whole[: places[7]] + whole[places[10] :])
+    with pytest.raises(UavDetectionError, match="middle of a packet"):
+        read_all(path, whole[: places[10] + 50])
+
+
+def test_a_cut_off_mjpeg_stream_is_an_error(tmp_path):
+    whole = b"".join(cv2.imencode(".jpg", pixels)[1].tobytes() for pixels in NOISE[:3])
+    with pytest.raises(UavDetectionError, match="cut off"):
+        read_all(tmp_path / "a.mjpeg", whole[:-500])
+
+
+def test_a_16_bit_thermal_video_gets_full_contrast(tmp_path):
+    ramp = np.tile(np.arange(256, dtype=np.uint16), (16, 1))
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", 10, width=256, height=16, pix_fmt="gray16le")
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(ramp * 4 + 7000, "gray16le")))
+        container.mux(stream.encode(None))
+    (frame,) = open_source(tmp_path / "a.mkv")
+    np.testing.assert_array_equal(frame.pixels, np.dstack([ramp] * 3))

@@ -13,7 +13,7 @@ from rig import assert_same_objects, node_command, running, stop
 from rosgraph_msgs.msg import Clock
 
 from uav_detection.io.sources import open_source
-from uav_detection.io.video import VideoWriter
+from uav_detection.io.video_writing import VideoWriter
 
 pytestmark = pytest.mark.usefixtures("ros")
 

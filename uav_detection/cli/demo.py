@@ -21,7 +21,7 @@ from uav_detection.core.model_files import Model, find_model
 from uav_detection.core.settings import PipelineSettings
 from uav_detection.io.drawing import draw_detections
 from uav_detection.io.sources import open_source
-from uav_detection.io.video import VideoWriter
+from uav_detection.io.video_writing import VideoWriter
 from uav_detection.pipeline import Pipeline
 from uav_detection.simulation.drawn_scene import drawn_scenes
 

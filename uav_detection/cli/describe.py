@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from uav_detection.core.files import check_writable
 from uav_detection.core.model_files import WEIGHTS, find_model, names_model
 from uav_detection.core.terms import log_terms
 from uav_detection.errors import UavDetectionError, needs_train_extra
@@ -47,6 +48,8 @@ def describe(
         raise click.UsageError("--image and --draw go together.")
     if image and draw and draw.exists() and (not overwrite or draw.samefile(image)):
         raise UavDetectionError(f"{draw} exists. --overwrite replaces it, unless it is the image.")
+    if draw:
+        check_writable(draw.parent)
     with needs_train_extra():
         from uav_detection.nets.costs import count_costs
         from uav_detection.nets.feature_maps import draw_feature_maps

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from uav_detection.core.files import check_writable
 from uav_detection.core.model_files import find_model
 from uav_detection.errors import needs_train_extra
 
@@ -28,6 +29,7 @@ def export(weights: str, data: Path | None) -> None:
         from uav_detection.training.quantising import quantise
 
     model = find_model(weights)
+    check_writable(model.path.parent)
     for path in export_model(model):
         click.echo(path)
     for path in quantise(model, data) if data else ():

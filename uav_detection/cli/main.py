@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import importlib
+from collections import UserDict
 from typing import Any
 
 import click
 
-from uav_detection.cli.ablate import ablate
-from uav_detection.cli.bench import bench
-from uav_detection.cli.describe import describe
-from uav_detection.cli.doctor import doctor
-from uav_detection.cli.evaluate import evaluate
-from uav_detection.cli.export import export
-from uav_detection.cli.join import join
-from uav_detection.cli.make_bag import make_bag
-from uav_detection.cli.pack import pack
-from uav_detection.cli.predict import predict
 from uav_detection.cli.reporting import reporting
-from uav_detection.cli.train import train
+
+_MODULES = {
+    "predict": "predict",
+    "eval": "evaluate",
+    "make-bag": "make_bag",
+    "train": "train",
+    "ablate": "ablate",
+    "join": "join",
+    "describe": "describe",
+    "export": "export",
+    "pack": "pack",
+    "bench": "bench",
+    "doctor": "doctor",
+}
+
+
+class _Commands(UserDict[str, Any]):
+    """Imports a subcommand when it is asked for, so that it does not wait for all the others."""
+
+    def __getitem__(self, name: str) -> Any:
+        module = self.data[name]
+        return getattr(importlib.import_module(f"uav_detection.cli.{module}"), module)
 
 
 class ReportingGroup(click.Group):
@@ -28,7 +41,7 @@ class ReportingGroup(click.Group):
 
 main = ReportingGroup(
     "uav-detect",
-    [predict, evaluate, make_bag, train, ablate, join, describe, export, pack, bench, doctor],
+    _Commands(_MODULES),
     help="Find small objects in drone images and video.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )

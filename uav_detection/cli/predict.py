@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from tqdm import tqdm
 from uav_detection.cli import options
 from uav_detection.core.files import check_outputs
 from uav_detection.core.settings import GroundSettings, PipelineSettings
+from uav_detection.core.stopping import uninterrupted
 from uav_detection.formats import writers
 from uav_detection.formats.pictures import drawing_writer
+from uav_detection.formats.writing import Writer
 from uav_detection.io.sources import open_source
 from uav_detection.io.telemetry import telemetry_inputs
 from uav_detection.pipeline import Pipeline
@@ -32,6 +34,11 @@ def _check_format(name: str, out: Path | None, settings: PipelineSettings) -> No
         unused = [*GroundSettings.table(), *(f"{role}_topic" for role in telemetry_inputs())]
         able = " or ".join(key for key, each in writers().items() if each.needs_targets)
         options.refuse_given(" ".join(unused), f"is for --format {able}")
+
+
+def _close(output: Writer) -> None:
+    with uninterrupted():
+        output.close()
 
 
 @click.command()
@@ -78,11 +85,12 @@ def predict(
     pipeline = Pipeline(settings)
     with ExitStack() as stack:
         for output in outputs:
-            stack.enter_context(closing(output))
+            stack.callback(_close, output)
         for frame in tqdm(source, total=source.frame_count or None, unit="frame", disable=None):
             result = pipeline(frame)
-            for output in outputs:
-                output.write(result)
+            with uninterrupted():
+                for output in outputs:
+                    output.write(result)
     if settings.track:
         counts = ", ".join(f"{count} {name}" for name, count in pipeline.tracker.counts.items())
         logger.info("Different objects: %s", counts or "none")

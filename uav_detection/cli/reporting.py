@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import click
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from uav_detection.core.stopping import interrupt_on_signals
 from uav_detection.errors import UavDetectionError
 
 
@@ -18,7 +19,7 @@ def reporting() -> Iterator[None]:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("uav_detection").setLevel(logging.INFO)
     try:
-        with logging_redirect_tqdm():
+        with interrupt_on_signals(), logging_redirect_tqdm():
             yield
     except BrokenPipeError:
         raise  # click ends quietly on it, as `| head` expects

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +28,32 @@ def shipped_folder(name: str) -> Path:
     raise UavDetectionError(f"The installation at {package} has no '{name}' folder. Reinstall it.")
 
 
+def _why_unwritable(folder: Path) -> str | None:
+    """Found by writing, since permissions say nothing of a full disk or a read-only mount."""
+    try:
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"0")
+    except OSError as error:
+        return error.strerror
+    return None
+
+
 def cache_folder(name: str) -> Path:
-    """A folder for files that can be made again."""
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = root / "uav_detection" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    """A folder for files that can be made again. A read-only home gets a temporary one."""
+    with suppress(OSError, RuntimeError):  # the second, for a user with no home
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = root / "uav_detection" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        if not _why_unwritable(folder):
+            return folder
+    root = Path(tempfile.gettempdir()) / f"uav_detection-{os.getuid()}"
+    root.mkdir(0o700, exist_ok=True)
+    if root.lstat().st_uid != os.getuid():  # whose engines must not be run
+        raise UavDetectionError(
+            f"{root} is another user's. Set XDG_CACHE_HOME to a folder of yours."
+        )
+    (root / name).mkdir(exist_ok=True)
+    return root / name
 
 
 def read_text(path: Path, max_mebibytes: int) -> str:
@@ -54,9 +76,34 @@ def parse_json(text: str, source: object) -> Any:
         raise UavDetectionError(f"{source} is not valid JSON: {error}") from error
 
 
+def check_writable(folder: Path) -> None:
+    """Refuse, before any work, a folder that cannot be made or written in."""
+    existing = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    if cause := _why_unwritable(existing):
+        raise UavDetectionError(f"Cannot write in {existing}: {cause}.")
+
+
+def check_is_folder(path: Path, remedy: str) -> None:
+    """Refuse to make a folder whose name, such as `x.gif`, shows that a file was meant."""
+    if not path.is_dir() and re.fullmatch(r"\.[a-z][a-z0-9]{2,4}", path.suffix.lower()):
+        raise UavDetectionError(f"Cannot write {path} as a {path.suffix} file. {remedy}")
+
+
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    """Puts the output's name to an error such as a full disk."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UavDetectionError(f"Cannot write {name}: {error.strerror or error}.") from error
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
-    """Refuse files that would replace an input, one another, or unasked any other file."""
+    """Refuse files that cannot be written, or would replace an input, each other or another."""
     protected, taken = {path.resolve() for path in inputs}, set()
+    folders = set()
     for path in outputs:
         resolved = path.resolve()
         if resolved in protected:
@@ -69,7 +116,13 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bo
             raise UavDetectionError(f"{path} cannot be written, because {blocking} is a file.")
         if not overwrite and path.is_file() and path.stat().st_size:
             raise UavDetectionError(f"{path} exists. Pass --overwrite to replace it.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise UavDetectionError(f"Cannot write {path}: it is read-only.")
+        if path.is_file() or not path.exists():  # and so is no pipe or device
+            folders.add(resolved.parent)
         taken.add(resolved)
+    for folder in folders:
+        check_writable(folder)
 
 
 @contextmanager
@@ -78,13 +131,14 @@ def atomic_path(path: Path, durable: bool = True) -> Iterator[Path]:
 
     A durable file is on the disk before it gets its name, because drones lose power.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield partial
-        if durable:
-            with partial.open("rb") as written:
-                os.fsync(written.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            if durable:
+                with partial.open("rb") as written:
+                    os.fsync(written.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ import dataclasses
 import logging
 from pathlib import Path
 
+from uav_detection.core.ordering import in_natural_order
 from uav_detection.datasets.coco import find_coco
 from uav_detection.datasets.labelled import Dataset, joined
 from uav_detection.datasets.published import is_from_visdrone
@@ -77,7 +78,13 @@ def read_with_held_out(path: Path) -> tuple[Dataset, Dataset]:
 
 
 def read_split(path: Path, split: str | None) -> Dataset:
-    """The part to score on: the named one, or else one that is not for training."""
+    """The part to score on, in natural order: the named one, or else one not for training."""
+    dataset = _read_split(path, split)
+    images = in_natural_order(dataset.images, lambda image: image.path)
+    return dataclasses.replace(dataset, images=tuple(images))
+
+
+def _read_split(path: Path, split: str | None) -> Dataset:
     if split == "held-out":
         return read_with_held_out(path)[1]
     parts = find_parts(path)

@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from uav_detection.core.files import atomic_path, check_outputs, parse_json, read_text
+from uav_detection.core.files import (
+    atomic_path,
+    check_is_folder,
+    check_outputs,
+    parse_json,
+    read_text,
+)
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.assessment import FORMAT_VERSION, Assessment, Figures
 from uav_detection.evaluation.report.page import render
@@ -30,6 +36,8 @@ class Outputs:
         return self.report
 
     def check(self, inputs: Sequence[Path], overwrite: bool) -> None:
+        if self.report and self.report_file != self.report:
+            check_is_folder(self.report, "A report is an .html file, or a folder for one.")
         check_outputs(filter(None, (self.json_file, self.report_file)), inputs, overwrite)
 
     def write(

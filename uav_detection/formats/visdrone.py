@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from uav_detection.core.detections import Detections
+from uav_detection.core.files import atomic_path, check_is_folder
 from uav_detection.datasets.rows import COMMAS, corners, has_separators, read_rows
 from uav_detection.datasets.visdrone import CLASSES
 from uav_detection.errors import UavDetectionError
@@ -17,7 +18,7 @@ from uav_detection.formats.reading import (
     to_detections,
     unambiguous,
 )
-from uav_detection.formats.writing import Writer
+from uav_detection.formats.writing import Writer, frame_files
 from uav_detection.io.sources.base import Source
 from uav_detection.pipeline import Result
 
@@ -40,12 +41,13 @@ class VisDroneWriter(Writer):
 
     def __init__(self, out: Path, source: Source) -> None:
         self._folder = out
-        self.paths = [out / f"{stem}.txt" for stem in source.stems()]
+        check_is_folder(out, "VisDrone's format is a folder, with a file for each image.")
+        self.paths = frame_files(out, source, ".txt")
 
     def write(self, result: Result) -> None:
         text = _as_text(result.found)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        (self._folder / f"{result.frame.origin.stem}.txt").write_text(text)
+        with atomic_path(self._folder / f"{result.frame.origin.stem}.txt", durable=False) as file:
+            file.write_text(text)
 
 
 def _recognises(results: Results) -> bool:

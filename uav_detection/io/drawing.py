@@ -10,6 +10,7 @@ import numpy as np
 
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
+from uav_detection.io.lettering import lettering
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _GAP = 4
@@ -26,15 +27,14 @@ def _scale(picture: Pixels) -> int:
 
 
 def write_caption(
-    picture: Pixels, text: str, row: int = 0, colour: tuple[int, ...] = (255, 255, 255)
+    picture: Pixels, text: str, *more: str, row: int = 0, colour: tuple[int, ...] = (255, 255, 255)
 ) -> None:
-    """A line of text on a dark strip, in the top left corner."""
+    """A line of text on a dark strip, in the top left corner. Each part finds its own font."""
     scale = _scale(picture)
-    line = 18 * scale
-    (width, _), _ = cv2.getTextSize(text, _FONT, 0.45 * scale, scale)
-    picture[row * line : (row + 1) * line, : width + 8 * scale] //= 4
-    origin = (4 * scale, (row + 1) * line - 5 * scale)
-    cv2.putText(picture, text, origin, _FONT, 0.45 * scale, colour, scale, cv2.LINE_AA)
+    letters = np.hstack([lettering(each, scale) for each in (text, *more)])
+    strip = picture[row * len(letters) : (row + 1) * len(letters), : letters.shape[1]]
+    ink = letters[: strip.shape[0], : strip.shape[1], None] / np.float32(255)
+    strip[:] = strip // 4 * (1 - ink) + ink * np.float32(colour)
 
 
 def draw_detections(frame: Pixels, found: Detections) -> Pixels:
@@ -49,8 +49,8 @@ def draw_detections(frame: Pixels, found: Detections) -> Pixels:
         if identity:
             cv2.putText(picture, identity, (left, top - 2), _FONT, 0.35 * scale, colour, scale)
     for row, class_id in enumerate(sorted(set(found.class_ids.tolist()))):
-        text = f"{found.classes[class_id]} {(found.class_ids == class_id).sum()}"
-        write_caption(picture, text, row, class_colour(class_id))
+        name, count = found.classes[class_id], (found.class_ids == class_id).sum()
+        write_caption(picture, name, str(count), row=row, colour=class_colour(class_id))
     return picture
 
 

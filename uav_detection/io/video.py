@@ -1,8 +1,8 @@
-"""Reading and writing video files. PyAV is imported only when one is opened."""
+"""Reading video files. PyAV is imported only when one is opened."""
 
 from __future__ import annotations
 
-import math
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -14,8 +14,11 @@ import cv2
 import numpy as np
 
 from uav_detection.core.frame import DEFAULT_FPS, Pixels
-from uav_detection.core.resizing import letterbox
 from uav_detection.errors import UavDetectionError
+from uav_detection.io.bit_depth import to_8_bits
+from uav_detection.io.video_damage import Losses, demux, transport_stream_damage
+
+logger = logging.getLogger(__name__)
 
 WRITABLE_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov")
 # FFmpeg opens nearly anything, and would play a text file as a film of its letters.
@@ -25,13 +28,10 @@ VIDEO_SUFFIXES = (
     *(".h264", ".h265", ".hevc", ".mjpeg"),
 )
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
-_MOST_TICKS = 60000  # in a second. MPEG-4 allows 65535, and this holds 29.97 frames exactly.
-_QUANTISER = "3"  # fine enough for boxes that are one pixel wide
-_BT601, _LIMITED_RANGE = 6, 1  # FFmpeg's numbers
 
 
 @contextmanager
-def _reported(problem: str) -> Iterator[None]:
+def ffmpeg_errors(problem: str) -> Iterator[None]:
     import av
 
     try:
@@ -44,42 +44,15 @@ def _upright_pixels(converter: Any, picture: Any) -> Pixels:
     """`picture` is None if it could not be decoded."""
     if picture is None or picture.is_corrupt:
         raise UavDetectionError("The video is damaged here.")
-    pixels = converter.reformat(
-        picture, format="bgr24", interpolation="BICUBIC", threads=1
-    ).to_ndarray()
+    if picture.format.name.startswith("gray1"):  # a thermal camera's 10 to 16 bits
+        deep = converter.reformat(picture, format="gray16le", threads=1).to_ndarray()
+        pixels = cv2.cvtColor(to_8_bits(deep[..., None], is_mono=True), cv2.COLOR_GRAY2BGR)
+    else:
+        pixels = converter.reformat(
+            picture, format="bgr24", interpolation="BICUBIC", threads=1
+        ).to_ndarray()
     turn = _TURNS.get(picture.rotation % 360)
     return np.ascontiguousarray(pixels if turn is None else cv2.rotate(pixels, turn))
-
-
-class _Losses:
-    """Notices the frames that FFmpeg drops without an error."""
-
-    def __init__(self, listed: int, period: float) -> None:
-        """`listed` packets are in the file's index, and a frame lasts for `period` ticks."""
-        self._listed, self._period = listed, period
-        self._packets = self._corrupt = 0
-        self._last_sent = self._last_decoded = -math.inf
-
-    def note_packet(self, packet: Any, has_pts: bool) -> None:
-        self._packets += packet.size > 0
-        self._corrupt += packet.is_corrupt
-        if has_pts and packet.pts is not None and not packet.is_discard:
-            self._last_sent = max(self._last_sent, packet.pts)
-
-    def note_picture(self, ticks: int | None) -> None:
-        if ticks is not None:
-            self._last_decoded = max(self._last_decoded, ticks)
-
-    @property
-    def cause(self) -> str:
-        if self._packets < self._listed:
-            return f"it lists {self._listed} frames, and holds {self._packets}"
-        if self._corrupt:
-            return f"{self._corrupt} of its packets are incomplete"
-        # An interlaced frame's second field comes half a period after its first.
-        if self._last_sent > self._last_decoded + 0.75 * self._period:
-            return "its last frames cannot be decoded"
-        return ""
 
 
 class VideoReader:
@@ -97,12 +70,13 @@ class VideoReader:
                 self.frame_count = self._count_packets(container, stream)
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[Any, Any]]:
+    def _open(self, **options: str) -> Iterator[tuple[Any, Any]]:
         import av
 
         problem = f"{self.path} is damaged or cut off, or its codec is unknown"
         # An absolute path is never taken for a URL.
-        with _reported(problem), av.open(str(self.path.absolute())) as container:
+        path = str(self.path.absolute())
+        with ffmpeg_errors(problem), av.open(path, container_options=options) as container:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise UavDetectionError(f"{self.path} has no video in a known codec.")
@@ -120,7 +94,7 @@ class VideoReader:
         av.logging.set_skip_repeated(False)
         try:
             with av.logging.Capture() as lines:
-                count = sum(packet.size > 0 for packet in container.demux(stream))
+                count = sum(packet.size > 0 for packet in demux(container, stream))
         finally:
             av.logging.set_level(level)
         complaints = (text for _, name, text in lines if name == container.format.name)
@@ -134,19 +108,26 @@ class VideoReader:
         with self._open() as (container, stream):
             stream.codec_context.thread_type = "AUTO"
             has_pts = container.format.name != "avi"  # which stores only the order of decoding
-            losses = _Losses(len(stream.index_entries), 1 / (self.fps * stream.time_base))
-            started = False
-            for packet in container.demux(stream):
+            period = 1 / (self.fps * stream.time_base)
+            losses = Losses(container.format.name, len(stream.index_entries), period)
+            for packet in demux(container, stream):
                 losses.note_packet(packet, has_pts)
-                started = started or packet.is_keyframe
                 try:
                     pictures = packet.decode()
                 except av.FFmpegError:  # a recording of a stream may begin between key frames
-                    pictures = [None] if started else []
+                    pictures = [None] if losses.key_frames else []
                 for picture in pictures:
                     ticks = picture and (picture.pts if has_pts else picture.dts)
                     losses.note_picture(ticks)
                     yield None if ticks is None else ticks * stream.time_base, picture
+        if losses.before_start:
+            logger.warning(
+                "%s begins %d frames before a key frame, and those cannot be decoded.",
+                *(self.path, losses.before_start),
+            )
+        if losses.format == "mpegts":
+            with self._open(fflags="+noparse+nofillin") as (container, stream):
+                self._damage = transport_stream_damage(container, stream, losses)
         if cause := self._damage or losses.cause:
             raise UavDetectionError(f"{self.path} is damaged or cut off: {cause}.")
 
@@ -167,72 +148,3 @@ class VideoReader:
             yield round(following * 10**9), partial(_upright_pixels, converter, picture)
         if time < 0:
             raise UavDetectionError(f"No frame of {self.path} can be decoded.")
-
-
-class VideoWriter:
-    """Writes at the first frame's size. Frames of other sizes are fitted into it."""
-
-    def __init__(self, path: Path, fps: float) -> None:
-        self._path, self._rate = path, Fraction(fps).limit_denominator(1001)
-        # AVI has no timestamps, only a fixed rate.
-        tick = 1 / self._rate if path.suffix.lower() == ".avi" else Fraction(1, _MOST_TICKS)
-        self._tick = tick.limit_denominator(_MOST_TICKS)
-        self._problem = f"Cannot write the video {path}"
-        self._container: Any = None
-        self._last: tuple[int | None, Fraction, int] | None = None
-
-    def _start(self, pixels: Pixels) -> None:
-        import av
-        from av.video.reformatter import VideoReformatter
-
-        height, width = (side + side % 2 for side in pixels.shape[:2])  # MPEG-4 needs even sides
-        self._canvas, self._converter = np.empty((height, width, 3), np.uint8), VideoReformatter()
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        container = av.open(str(self._path.absolute()), "w")
-        self._stream = container.add_stream(
-            "mpeg4",
-            self._rate,
-            {"qmin": _QUANTISER, "qmax": _QUANTISER},
-            width=width,
-            height=height,
-            time_base=self._tick,
-        )
-        encoder = self._stream.codec_context
-        encoder.colorspace, encoder.color_range = _BT601, _LIMITED_RANGE
-        container.start_encoding()
-        self._container = container
-
-    def _next_pts(self, nanoseconds: int | None) -> int:
-        seconds, pts = Fraction(0), 0
-        if self._last:
-            before, seconds, pts = self._last
-            step = 0 if nanoseconds is None or before is None else nanoseconds - before
-            seconds += Fraction(step, 10**9) if step > 0 else 1 / self._rate
-            pts = max(pts + 1, round(seconds / self._tick))
-        self._last = nanoseconds, seconds, pts
-        return pts
-
-    def write(self, pixels: Pixels, nanoseconds: int | None = None) -> None:
-        """A frame with no time, or with none later than the last one's, follows at `fps`."""
-        import av
-
-        with _reported(self._problem):
-            if self._container is None:
-                self._start(pixels)
-            if pixels.shape != self._canvas.shape or not pixels.flags.c_contiguous:
-                letterbox(pixels, self._canvas)
-                pixels = self._canvas
-            picture = self._converter.reformat(
-                av.VideoFrame.from_numpy_buffer(pixels, "bgr24"),
-                format="yuv420p",
-                dst_colorspace="ITU601",
-                dst_color_range="MPEG",
-            )
-            picture.pts, picture.time_base = self._next_pts(nanoseconds), self._tick
-            self._container.mux(self._stream.encode(picture))
-
-    def close(self) -> None:
-        container, self._container = self._container, None
-        if container is not None:
-            with _reported(self._problem), container:
-                container.mux(self._stream.encode(None))

@@ -116,7 +116,7 @@ def _whole_records(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     head = stream.read(9)
     while head:
         opcode, length = head[0], int.from_bytes(head[1:], "little")
-        if len(head) < 9 or not opcode or length > _MAX_RECORD_BYTES or opcode == _DATA_END:
+        if len(head) < 9 or not opcode or length > _MAX_RECORD_BYTES:
             return
         body, head = stream.read(length), stream.read(9)
         if head[:1] == b"\0":  # a file system fills what it never wrote with zeros
@@ -125,10 +125,18 @@ def _whole_records(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
             yield from _whole_records(io.BytesIO(_chunk_content(body)))
         elif len(body) == length:
             yield opcode, body
+        if opcode == _DATA_END:
+            return
 
 
 class McapStorage(Storage):
-    """Read through its index, or from the start if the recorder never wrote one."""
+    """Read through its index, or from the start if that is missing or the library refuses it.
+
+    The library refuses the schema encoding `unknown`, which rosbag2 writes for a type whose
+    definition it cannot find.
+    """
+
+    _is_finished = False  # whether a walk has reached the end of the data, and a footer follows
 
     def _survey(self) -> None:
         try:
@@ -142,7 +150,8 @@ class McapStorage(Storage):
             self._indexed = False
             for message in self._walk():
                 self._count(message.topic, message.nanoseconds)
-            self.problem = "the file ends early"
+            if not self._is_finished:
+                self.problem = "the file ends early"
 
     def _walk(self) -> Iterator[Recorded]:
         schemas, channels = {}, {}
@@ -159,6 +168,10 @@ class McapStorage(Storage):
                     self.types[channels[key]] = kind
                 elif opcode == _MESSAGE:
                     yield Recorded(channels[key], struct.unpack_from("<Q", body, 6)[0], body[22:])
+                elif opcode == _DATA_END:
+                    with self.path.open("rb") as end:
+                        end.seek(-len(_MCAP_MAGIC), io.SEEK_END)
+                        self._is_finished = end.read() == _MCAP_MAGIC
 
     def _read(self, topics: Collection[str]) -> Iterator[Recorded]:
         if not self._indexed:
