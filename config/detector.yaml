@@ -11,6 +11,7 @@
     # mount: 0,90,0           # roll, pitch and yaw; this or a gimbal turns ground positions on
     gimbal: none              # or body or map: what its orientation is relative to
     ground_height: 0.0        # metres, in the pose's frame
+    object_height: -1.0       # metres; -1 goes by the name of each class
     ground_sigma: 1.0         # standard deviations, in metres
     position_sigma: 1.0
     angle_sigma: 1.0          # degrees

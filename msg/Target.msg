@@ -6,6 +6,7 @@ uint8 STALE_POSE=2     # no pose on both sides of the image's stamp
 uint8 STALE_GIMBAL=3
 uint8 ABOVE_HORIZON=4  # or too near it to tell
 uint8 BELOW_GROUND=5   # the camera is not above ground_height
+uint8 NO_FIX=6         # position and covariance are known, but not latitude and longitude
 
 uint8 status
 string id              # the track's, or empty without tracking

@@ -34,7 +34,7 @@ from uav_detection.geo.reports import VehiclePose
 from uav_detection.io.poses.base import Input
 
 def read(message):
-    return VehiclePose((5000, 0, 10), (0, 0, 0, 1))
+    return VehiclePose((5000, 0, 10), (0, 0, 1, 0))
 
 INPUTS = (Input("hover", "hover", "geometry_msgs/msg/PoseStamped", VehiclePose, read),)
 """,

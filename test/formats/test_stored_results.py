@@ -35,7 +35,7 @@ def test_stored_results_score_as_they_did_and_compare_with_stored_scores(tmp_pat
 
 def written_again(name, out):
     """The stored detections, so that a new model changes nothing."""
-    pipeline = Pipeline(PipelineSettings(mount="0,90,0"))
+    pipeline = Pipeline(PipelineSettings(mount="0,90,0", object_height=0))
     source = open_source(STORED / "flight.mcap")
     source.attach_poses(pipeline.settings, {})
     messages = Bag(STORED / "detections.mcap").messages("/detections")
@@ -47,8 +47,14 @@ def written_again(name, out):
     return out.read_text()
 
 
-@pytest.mark.parametrize(
-    ("name", "file"), [("jsonl", "results.jsonl"), ("geojson", "targets.geojson")]
-)
-def test_the_same_detections_are_written_as_they_were(tmp_path, name, file):
-    assert written_again(name, tmp_path / file) == (STORED / file).read_text()
+def test_the_same_detections_are_written_as_they_were(tmp_path):
+    assert written_again("jsonl", tmp_path / "out") == (STORED / "results.jsonl").read_text()
+
+
+def test_the_same_targets_are_written_as_they_were_with_brief_tracks_apart(tmp_path):
+    stored = json.loads((STORED / "targets.geojson").read_text())
+    counted = [each for each in stored["features"] if each["properties"]["sightings"] >= 3]
+    brief = [each for each in stored["features"] if each not in counted]
+    assert counted and brief
+    written = json.loads(written_again("geojson", tmp_path / "out"))
+    assert written == {**stored, "features": counted, "glimpses": brief}

@@ -1,3 +1,4 @@
+import itertools
 import json
 from types import SimpleNamespace as Fields
 
@@ -16,6 +17,7 @@ from uav_detection.core.settings import GroundSettings
 from uav_detection.errors import UavDetectionError
 from uav_detection.geo import ground
 from uav_detection.geo.ground import Status, offset_coordinates
+from uav_detection.geo.heights import usual_height
 from uav_detection.geo.telemetry import parse_mount
 from uav_detection.io.bags.message_types import FrameHeader, build, build_header
 from uav_detection.io.telemetry import TelemetryReader
@@ -33,7 +35,7 @@ def turn(*angles):
     return build("geometry_msgs/Quaternion", *Rotation.from_euler("xyz", angles, True).as_quat())
 
 
-def pose(seconds, position=(0, 0, 100), angles=(0, 0, 0)):
+def pose(seconds, position=(0, 0, 100), angles=(0, 0, 1e-9)):
     place = build("geometry_msgs/Point", *position)
     return stamped(seconds, pose=Fields(position=place, orientation=turn(*angles)))
 
@@ -47,19 +49,26 @@ def calibration(seconds=0, **changes):
 def locate(pixels=CENTRE, at=10, size=SIZE, topic="/camera/image_raw", reports=(), **changes):
     """By default from 100 m up, heading east. `poses` and `info` replace those reports."""
     poses, info = changes.pop("poses", [pose(10)]), changes.pop("info", calibration())
+    name = changes.pop("name", "crack")
     settings = GroundSettings(**{"mount": "0,45,0", **changes})
     reader = TelemetryReader(settings, topic)
     for role, message in [*(("pose", each) for each in poses), ("camera_info", info), *reports]:
         if message:
             reader.add(role, message)
     middles = np.reshape(pixels, (-1, 2))
-    found = Detections(np.c_[middles - 5, middles + 5], middles[:, 0], middles[:, 0], ())
+    found = Detections(
+        np.c_[middles - 5, middles + 5], middles[:, 0], np.zeros(len(middles), int), (name,)
+    )
     frame = Frame(np.empty((*size[::-1], 3), np.uint8), round(at * SECOND), 0)
     return ground.locate(found, reader.telemetry.attach(frame), settings)
 
 
 def gimbal(*angles):
     return [("gimbal", stamped(10, quaternion=turn(*angles)))]
+
+
+def unset(*times):
+    return [pose(seconds, angles=(0, 0, 0)) for seconds in times]
 
 
 NORTH = [pose(10, angles=(0, 0, 90))]
@@ -71,6 +80,15 @@ CROP = Fields(x_offset=640, y_offset=0, width=640, height=720)
     [
         ({}, (100, 0, 0)),
         ({"poses": NORTH}, (0, 100, 0)),
+        ({"name": "pedestrian"}, (99.15, 0, 0)),
+        ({"name": "bus", "ground_height": 40}, (58.5, 0, 40)),
+        ({"name": "bus", "mount": "0,90,0"}, (0, 0, 0)),
+        ({"name": "bus", "object_height": 0}, (100, 0, 0)),
+        ({"object_height": 10}, (95, 0, 0)),
+        ({"poses": [pose(10, angles=(0, 0, 0)), pose(10.1, angles=(0, 0, 2))]}, (100, 0, 0)),
+        ({"poses": [pose(9.8, angles=(0, 0, 2)), *unset(9.9, 10)]}, (100, 0, 0)),
+        ({"gimbal": "map", "poses": unset(10), "reports": gimbal(0, 45, 90)}, (0, 100, 0)),
+        ({"gimbal": "body", "reports": gimbal(0, 0, 0)}, (100, 0, 0)),
         ({"ground_height": 40}, (60, 0, 40)),
         ({"mount": "0,90,0", "pixels": (740, 160)}, (20, -10, 0)),  # right and up in the picture
         ({"mount": [0, 45, -90]}, (0, -100, 0)),
@@ -129,8 +147,34 @@ CROP = Fields(x_offset=640, y_offset=0, width=640, height=720)
 )
 def test_worked_cases(case, expected):
     targets = locate(**case)
-    assert targets.statuses == [Status.LOCATED]
+    assert targets.statuses == [Status.NO_FIX]
     np.testing.assert_allclose(targets.positions[0], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("names", "height"),
+    [
+        (["person", "Pedestrians", "PEOPLE", "0-human"], 1.7),
+        (["Car", "police car", "small-vehicle", "awning-tricycle", "OtherVehicle"], 1.5),
+        (["bus", "buses", "large_vehicle", "Fire Truck"], 3),
+        (["car park", "bus stop", "carpet", "", "7", "汽车"], 0),
+    ],
+)
+def test_heights_go_by_the_names_of_any_model(names, height):
+    assert {usual_height(name) for name in names} == {height}
+
+
+@pytest.mark.parametrize("pitch", [20, 35, 60, 90])
+def test_the_box_of_a_solid_car_gives_the_ground_under_it(pitch):
+    ahead, left, up = Rotation.from_euler("y", pitch, True).as_matrix().T
+    random = np.random.default_rng(pitch)
+    for place in (0, 0, 100) - 100 * ahead / ahead[2] + random.uniform(-20, 20, (9, 3)) * (1, 1, 0):
+        corners = place + list(itertools.product((-2.2, 2.2), (-0.9, 0.9), (0, 1.5)))
+        seen = (corners - (0, 0, 100)) @ np.array([-left, -up, ahead]).T
+        pixels = 1000 * seen[:, :2] / seen[:, 2:] + CENTRE
+        middle = (pixels.min(axis=0) + pixels.max(axis=0)) / 2
+        located = locate(middle, mount=f"0,{pitch},0", name="car").positions[0]
+        np.testing.assert_allclose(located, place, atol=0.1)
 
 
 NO_TURN = pose(10)
@@ -150,6 +194,10 @@ NO_TURN.pose.orientation.w = 0
         ({"poses": [pose(10), pose(1)]}, Status.STALE_POSE),
         ({"poses": [pose(0)], "at": 0}, Status.STALE_POSE),
         ({"poses": [NO_TURN, pose(10, (np.nan, 0, 9))]}, Status.STALE_POSE),
+        ({"poses": unset(9.9, 10, 10.1)}, Status.STALE_POSE),
+        ({"poses": [*unset(9.9, 10), pose(10.1, angles=(0, 0, 90))]}, Status.STALE_POSE),
+        ({"poses": [pose(9.9, angles=(0, 0, 90)), *unset(10)]}, Status.STALE_POSE),
+        ({"gimbal": "map", "reports": gimbal(0, 0, 0)}, Status.STALE_GIMBAL),
         ({"gimbal": "body"}, Status.STALE_GIMBAL),
         ({"info": None}, Status.UNCALIBRATED),
         ({"info": calibration(k=np.zeros(9))}, Status.UNCALIBRATED),
@@ -221,9 +269,11 @@ def test_coordinates_start_from_where_the_vehicle_was_at_its_fix():
     np.testing.assert_allclose(
         locate(poses=poses, reports=fix(9)).coordinates[0], (45.001, -179.9995), atol=1e-7, rtol=0
     )
-    for reports in ([], fix(9, status=-1), fix(9, 0, 0.0, 0.0), fix(2)):
+    for reports in ([], fix(9, status=-1), fix(9, 0, 0.0, 0.0), fix(9, 0, 1e-7, 0.0), fix(2)):
         targets = locate(poses=[pose(2), *poses], reports=reports)
-        assert targets.statuses == [Status.LOCATED] and np.isnan(targets.coordinates).all()
+        assert targets.statuses == [Status.NO_FIX] and np.isnan(targets.coordinates).all()
+        assert "no recent fix" in targets.problem
+    assert locate(poses=poses, reports=fix(9, 0, 0.0, 30.0)).statuses == [Status.LOCATED]
 
 
 @pytest.mark.parametrize("mount", ["down", "0,90", "0,nan,0", "0;90;0", ["a", "b", "c"]])
@@ -232,13 +282,17 @@ def test_a_bad_mount_is_refused(mount):
         parse_mount(mount)
 
 
-def test_predict_writes_a_fly_overs_targets_as_geojson(tmp_path, scene):
+def test_predict_writes_a_fly_overs_targets_as_geojson(tmp_path, scene, caplog):
     bag = write_fly_over(tmp_path, scene, "--frames", 4)
     command = ["predict", str(bag), "--format", "geojson", "--classes", "car", "--track"]
     assert "needs --mount or --gimbal" in CliRunner().invoke(main, command).output
     assert "--gimbal-topic" in CliRunner().invoke(main, [*command, "--gimbal", "body"]).output
-    CliRunner().invoke(main, [*command, "--mount", "0,90,0", "--out", str(tmp_path / "out")])
-    features = json.loads((tmp_path / "out").read_text())["features"]
+    flat = ["--mount", "0,90,0", "--object-height", "0", "--out", str(tmp_path / "out")]
+    log = CliRunner().invoke(main, [*command, *flat]).output + caplog.text
+    collection = json.loads((tmp_path / "out").read_text())
+    features = collection["features"]
+    assert f"Different objects: {len(features)} car" in log
+    assert all(each["properties"]["sightings"] < 3 for each in collection.get("glimpses", []))
     features = [each for each in features if each["properties"]["sightings"] == 4]
     places = np.array([each["properties"]["map_xyz"] for each in features])
     assert len({each["id"] for each in features}) == len(features) >= 8

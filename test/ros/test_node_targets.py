@@ -10,7 +10,7 @@ from rig import OK, WARN, assert_same_objects, header, node_command, running
 # isort: split
 from geometry_msgs.msg import PoseStamped
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from sensor_msgs.msg import CameraInfo
+from sensor_msgs.msg import CameraInfo, NavSatFix
 from visualization_msgs.msg import Marker, MarkerArray
 
 from uav_detection.detector import Detector
@@ -33,7 +33,8 @@ def test_a_played_fly_over_gives_ids_counts_positions_and_markers(tmp_path, scen
         for role, each in telemetry_inputs().items()
         for word in ("-r", f"{each.topic}:=playback/{role}")
     ]
-    with running([*node_command("track:=true", "mount:=0,90,0", "classes:=car"), *remaps]) as rig:
+    command = node_command("track:=true", "mount:=0,90,0", "classes:=car", "object_height:=0")
+    with running([*command, *remaps]) as rig:
         arrays, counts = rig.listen(TargetArray, "targets"), rig.listen(TrackCounts, "track_counts")
         markers = rig.listen(MarkerArray, "targets/markers")
         # The player waits for the node alone, and would start before this listener is discovered.
@@ -64,7 +65,11 @@ def test_a_played_fly_over_gives_ids_counts_positions_and_markers(tmp_path, scen
 def test_targets_wait_for_a_late_pose_and_say_why_they_have_no_position(scene, detector):
     height, width, _ = scene.frame.shape
     with running(
-        [*node_command("mount:=[0,45,0]"), "-r", "camera/image_raw:=/nadir/image_raw"]
+        [
+            *node_command("mount:=[0,45,0]", "object_height:=2"),
+            "-r",
+            "camera/image_raw:=/nadir/image_raw",
+        ]
     ) as rig:
         once = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         calibration = rig.node.create_publisher(CameraInfo, "/nadir/camera_info", once)
@@ -73,6 +78,7 @@ def test_targets_wait_for_a_late_pose_and_say_why_they_have_no_position(scene, d
         arrays = rig.listen(TargetArray, "targets")
         rig.advertise(topic="/nadir/image_raw")
         poses = rig.node.create_publisher(PoseStamped, "mavros/local_position/pose", 10)
+        fixes = rig.node.create_publisher(NavSatFix, "mavros/global_position/global", 10)
 
         def targets_at(seconds, then=lambda: None):
             answer = rig.ask(frame_to_message(scene.frame, header(seconds)))
@@ -80,9 +86,10 @@ def test_targets_wait_for_a_late_pose_and_say_why_they_have_no_position(scene, d
             rig.wait(lambda: arrays and arrays[-1].header.stamp == answer.header.stamp)
             return answer, arrays[-1].targets
 
-        def send_pose():
-            message = PoseStamped(header=header(30, "map"))
+        def send_pose(seconds):
+            message = PoseStamped(header=header(seconds, "map"))
             message.pose.position.z = 100.0
+            message.pose.orientation.z, message.pose.orientation.w = 0.5**0.5, 0.5**0.5
             poses.publish(message)
 
         answer, targets = targets_at(10)
@@ -94,8 +101,16 @@ def test_targets_wait_for_a_late_pose_and_say_why_they_have_no_position(scene, d
         calibration.publish(CameraInfo(width=width, height=height, k=matrix))
         rig.pause(0.2)
         assert {target.status for target in targets_at(20)[1]} == {Target.STALE_POSE}
-        position = targets_at(30, send_pose)[1][0].position
-        assert (position.x, position.y, position.z) == pytest.approx((100, 0, 0), abs=0.01)
+        target = targets_at(30, lambda: send_pose(30))[1][0]
+        position = target.position
+        assert (position.x, position.y, position.z) == pytest.approx((0, 99, 0), abs=0.01)
+        assert target.status == Status.NO_FIX
+        rig.status("ground", WARN, "no recent fix")
+        fix = NavSatFix(header=header(40), latitude=47.0, longitude=8.0)
+        fix.status.status = 0
+        fixes.publish(fix)
+        rig.pause(0.2)
+        assert targets_at(40, lambda: send_pose(40))[1][0].status == Target.LOCATED
         rig.status("ground", OK)
 
         mosaic = np.tile(scene.frame, (2, 2, 1))

@@ -1,8 +1,10 @@
+import dataclasses
 import json
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 from uav_detection.cli.main import main
 from uav_detection.core.boxes import centres
@@ -64,7 +66,53 @@ def test_a_loop_starts_the_counts_again_and_reuses_no_id():
             assert ids(tracker, boxes([50, 50]), step / 10) == [expected]
         assert tracker.counts == {"car": 1}
     assert ids(tracker, boxes([50, 50]), 60) == [3]
+    assert tracker.counts == {"car": 1} and tracker.summary == "Different objects: 2 car"
+
+
+def test_an_empty_frame_and_other_tables_of_classes_lose_no_id(scene):
+    tracker, van = Tracker(), boxes([50, 50], class_ids=1)
+    alone = dataclasses.replace(boxes([50, 50]), classes=("van",))
+    other = dataclasses.replace(van, classes=("bus", "van"))
+    for step, found in enumerate([alone, Detections.none(), van, Detections.none(), other]):
+        tracked = tracker.update(found, step / 10, scene.frame if len(found) else None)
+        assert tracked.track_ids.tolist() == [1] * len(found)
+        assert tracked.class_names == ["van"] * len(found)
+    assert tracker.counts == {"van": 1}
+
+
+@pytest.mark.parametrize(
+    "stamps", [(0, 0.1, 0.2, 0.199, 0.3), (0.001, 0, 0.1, 0.2), (0, 0.1, 0.2, 0.3, 0.7, 0.4, 0.8)]
+)
+def test_a_stamp_out_of_order_loses_no_id(stamps):
+    tracker = Tracker()
+    for seconds in stamps:
+        assert ids(tracker, boxes([100 + 100 * seconds, 50]), 1000 + seconds) == [1]
     assert tracker.counts == {"car": 1}
+
+
+def test_an_object_is_counted_under_the_class_that_it_was_last_reported_with():
+    tracker = Tracker()
+    for step in range(12):
+        found = boxes([50, 50]) if step < 3 else boxes([50, 50], scores=0.5, class_ids=1)
+        tracker.update(found, step / 10, conf=0.6)
+    assert tracker.summary == "Different objects: 1 car"
+
+
+def test_unrelated_pictures_get_no_count():
+    tracker, random = Tracker(), np.random.default_rng(0)
+    for step in range(6):
+        frame = random.integers(256, size=(300, 400, 3), dtype=np.uint8)
+        tracker.update(boxes(random.uniform(0, 300, (20, 2)), side=8), step / 10, frame)
+    assert tracker.summary.startswith("No count of objects: 5 frames")
+
+
+def test_survey_photos_are_not_tracked(tmp_path):
+    for number in range(3):
+        exif = Image.Exif()
+        exif[0x8769] = {0x9003: f"2026:05:01 10:00:0{3 * number}"}
+        Image.new("RGB", (32, 32)).save(tmp_path / f"DJI_{number}.JPG", exif=exif)
+    result = CliRunner().invoke(main, ["predict", str(tmp_path), "--track"])
+    assert result.exit_code == 1 and "about 3.0 s apart" in result.output
 
 
 def test_stamps_of_zero_go_by_the_times_of_arrival():

@@ -17,9 +17,11 @@ from uav_detection.core.stopping import uninterrupted
 from uav_detection.formats import writers
 from uav_detection.formats.pictures import drawing_writer
 from uav_detection.formats.writing import Writer
+from uav_detection.io.exif import photo_stamps
 from uav_detection.io.sources import open_source
 from uav_detection.io.telemetry import telemetry_inputs
 from uav_detection.pipeline import Pipeline
+from uav_detection.tracking.counting import require_sequence
 
 logger = logging.getLogger(__name__)
 
@@ -75,6 +77,8 @@ def predict(
     settings = options.pipeline_settings(values)
     _check_format(result_format, out, settings)
     source = open_source(location, topic)
+    if settings.track and not source.is_sequence:
+        require_sequence(photo_stamps(source.files))
     if settings.locates:
         named = {role: values[f"{role}_topic"] for role in telemetry_inputs()}
         source.attach_poses(settings, named)
@@ -92,6 +96,5 @@ def predict(
                 for output in outputs:
                     output.write(result)
     if settings.track:
-        counts = ", ".join(f"{count} {name}" for name, count in pipeline.tracker.counts.items())
-        logger.info("Different objects: %s", counts or "none")
+        logger.info("%s", pipeline.tracker.summary)
     source.require_all_read()

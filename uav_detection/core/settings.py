@@ -106,6 +106,9 @@ class GroundSettings(Settings):
     ground_height: float = _setting(
         0.0, "The ground's z in the pose's frame, in metres", (-20000, 20000)
     )
+    object_height: float = _setting(
+        -1.0, "The objects' height in metres, or -1 to go by each one's class", (-1, 1000)
+    )
     ground_sigma: float = _setting(
         1.0, "The standard deviation of the ground's height, in metres", (0, 1000)
     )

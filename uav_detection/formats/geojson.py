@@ -14,6 +14,7 @@ from uav_detection.formats.writing import TextWriter
 from uav_detection.geo.ground import Status, Targets
 from uav_detection.io.sources.base import Source
 from uav_detection.pipeline import Result
+from uav_detection.tracking.counting import SIGHTINGS_TO_COUNT
 
 logger = logging.getLogger(__name__)
 
@@ -22,26 +23,28 @@ FORMAT_VERSION = 1
 
 def _feature(targets: Targets, row: int) -> dict[str, Any]:
     status = Status(targets.statuses[row])
-    if status != Status.LOCATED or np.isnan(targets.coordinates[row]).any():
-        reason = status.name.lower() if status else "no_fix"
-        return {"type": "Feature", "geometry": None, "properties": {"status": reason}}
-    widest = np.linalg.eigvalsh(targets.covariances[row, :2, :2])[-1]
-    return {
-        "type": "Feature",
-        "geometry": {
-            "type": "Point",
-            "coordinates": targets.coordinates[row, ::-1].round(8).tolist(),
-        },
-        "properties": {
-            "status": "located",
-            "map_xyz": targets.positions[row].round(3).tolist(),
-            "sigma_m": round(float(np.sqrt(widest)), 2),
-        },
-    }
+    properties: dict[str, Any] = {"status": status.name.lower()}
+    geometry = None
+    if targets.on_map[row]:
+        widest = np.linalg.eigvalsh(targets.covariances[row, :2, :2])[-1]
+        properties["map_xyz"] = targets.positions[row].round(3).tolist()
+        properties["sigma_m"] = round(float(np.sqrt(widest)), 2)
+    if status == Status.LOCATED:
+        coordinates = targets.coordinates[row, ::-1].round(8).tolist()
+        geometry = {"type": "Point", "coordinates": coordinates}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _how_well_placed(feature: dict[str, Any]) -> tuple[bool, bool]:
+    return bool(feature["geometry"]), "map_xyz" in feature["properties"]
+
+
+def _is_glimpse(feature: dict[str, Any]) -> bool:
+    return "id" in feature and feature["properties"]["sightings"] < SIGHTINGS_TO_COUNT
 
 
 class GeoJsonWriter(TextWriter):
-    """A feature for each track, where it was last located, or else for each detection."""
+    """A feature for each counted track, where it was last located, or else for each detection."""
 
     needs_targets = True
 
@@ -67,20 +70,24 @@ class GeoJsonWriter(TextWriter):
                 key = feature["id"] = int(found.track_ids[row])
                 if earlier := features.get(key):
                     sightings += earlier["properties"]["sightings"]
-                    feature = feature if feature["geometry"] else earlier
+                    feature = max(feature, earlier, key=_how_well_placed)
             feature["properties"] |= {"class": name, "sightings": sightings}
             features[key] = feature
 
     def close(self) -> None:
         if self._features is not None:
-            features = list(self._features.values())
+            features = [each for each in self._features.values() if not _is_glimpse(each)]
+            glimpses = list(filter(_is_glimpse, self._features.values()))
             whole = {"type": "FeatureCollection", "format_version": FORMAT_VERSION}
-            self._print(json.dumps({**whole, "features": features}))
+            apart = {"glimpses": glimpses} if glimpses else {}
+            self._print(json.dumps({**whole, "features": features, **apart}))
             statuses = Counter(feature["properties"]["status"] for feature in features)
             logger.info("Targets: %s", ", ".join(f"{n} {s}" for s, n in statuses.items()) or "none")
+            if glimpses:
+                logger.info("Tracks too brief to count, kept under 'glimpses': %d", len(glimpses))
             for problem, frames in self._problems.items():
                 if problem:
-                    logger.warning("%d frames have no positions. %s", frames, problem)
+                    logger.warning("In %d frames: %s", frames, problem)
         super().close()
 
 

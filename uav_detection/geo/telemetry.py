@@ -20,6 +20,8 @@ _SAME_MOMENT = 10**6  # nanoseconds
 _REWIND = 10**9  # an older stamp than this means that a bag has started again
 _KEPT = 4096
 _OLDEST_FIX = 5 * 10**9
+_NULL_ISLAND = 1e-5  # degrees
+_NEAR_IDENTITY = np.cos(np.radians(10) / 2)  # a quaternion's w
 # An optical frame looks along z, with x to the right. A mount looks along x, with y to the left.
 _OPTICAL_TO_MOUNT = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
@@ -79,12 +81,31 @@ def parse_mount(mount: str | Sequence[float]) -> Values:
     return np.pad(values, (0, 6 - len(values)))
 
 
-def _add_turn(
-    history: History, stamp: int, position: Sequence[float], quaternion: Sequence[float]
-) -> None:
-    length = np.linalg.norm(quaternion)
-    if abs(length - 1) < 0.1 and np.isfinite(position).all():  # an estimator may send zeros or NaN
-        history.add(stamp, np.hstack([position, np.divide(quaternion, length)]))
+class Orientations(History):
+    """Keeps only the reports that an estimator has made.
+
+    ROS 2 fills an orientation that nobody sets with exactly 0, 0, 0, 1. So that is believed only
+    beside a report that is near it, as when a simulated vehicle turns through due east.
+    """
+
+    def __init__(self, believes_identity: bool) -> None:
+        super().__init__()
+        self._believes_identity, self._near_identity = believes_identity, False
+        self._doubted: tuple[int, Values] | None = None
+
+    def report(self, stamp: int, position: Sequence[float], quaternion: Sequence[float]) -> None:
+        length = np.linalg.norm(quaternion)
+        if not (abs(length - 1) < 0.1 and np.isfinite(position).all()):  # zeros or NaN
+            return
+        value = np.hstack([position, np.divide(quaternion, length)])
+        if not (any(quaternion[:3]) or self._believes_identity or self._near_identity):
+            self._doubted = stamp, value
+            return
+        self._near_identity = abs(value[-1]) > _NEAR_IDENTITY
+        if self._doubted and self._near_identity:
+            self.add(*self._doubted)
+        self._doubted = None
+        self.add(stamp, value)
 
 
 class Telemetry:
@@ -92,7 +113,10 @@ class Telemetry:
         mount = parse_mount(settings.mount)
         self._mount, self._lever = Rotation.from_euler("xyz", mount[:3], degrees=True), mount[3:]
         self._gimbal_frame = settings.gimbal
-        self._poses, self._gimbal, self._fixes, self._lenses = (History() for _ in range(4))
+        # A gimbal in the map's frame needs no heading, and one on a mount may rest at zero.
+        self._poses = Orientations(believes_identity=settings.gimbal == "map")
+        self._gimbal = Orientations(settings.gimbal == "body" and bool(mount[:3].any()))
+        self._fixes, self._lenses = History(), History()
         self.map_frame = "map"
 
     @property
@@ -108,14 +132,15 @@ class Telemetry:
         match report:
             case VehiclePose(position, quaternion, map_frame):
                 self.map_frame = map_frame
-                _add_turn(self._poses, stamp, position, quaternion)
+                self._poses.report(stamp, position, quaternion)
             case GimbalAngle(quaternion):
-                _add_turn(self._gimbal, stamp, [], quaternion)
+                self._gimbal.report(stamp, [], quaternion)
             case Lens():
                 self._lenses.add(stamp, report)
             case Fix(latitude, longitude):
                 # Autopilots send 0, 0 until they have a position.
-                if abs(latitude) < 90 and abs(longitude) <= 180 and (latitude or longitude):
+                known = max(abs(latitude), abs(longitude)) > _NULL_ISLAND
+                if known and abs(latitude) < 90 and abs(longitude) <= 180:
                     self._fixes.add(stamp, (stamp, report))
 
     def is_ready_for(self, stamp: int) -> bool:

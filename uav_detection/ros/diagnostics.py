@@ -121,7 +121,7 @@ class Diagnostics:
         )
         if targets := self._worker.targets:
             topics = {f"{role}_topic": topic for role, topic in targets.topics.items()}
-            text = f"No positions. {targets.problem} Listening on {', '.join(topics.values())}."
+            text = f"{targets.problem} Listening on {', '.join(topics.values())}."
             unknown = [Problem("ground", WARN, text)] if targets.problem else []
             message.status.append(self._status("ground", unknown, topics))
         message.header.stamp = self._clock.now().to_msg()

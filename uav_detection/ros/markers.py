@@ -9,7 +9,7 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from uav_detection.core.detections import Detections
-from uav_detection.geo.ground import Status, Targets
+from uav_detection.geo.ground import Targets
 from uav_detection.io.drawing import class_colour
 
 _SIGMAS, _THICKNESS, _TEXT_HEIGHT = 2, 0.1, 1.5  # the last two in metres
@@ -19,7 +19,7 @@ _SECONDS_SHOWN = 5  # so that a stopped node leaves no targets on the map
 def markers_of(found: Detections, targets: Targets, header: Header) -> MarkerArray:
     markers = [Marker(header=header, action=Marker.DELETEALL)]
     names, identities = found.class_names, found.id_texts
-    for row in np.flatnonzero(targets.statuses == Status.LOCATED).tolist():
+    for row in np.flatnonzero(targets.on_map).tolist():
         blue, green, red = (each / 255 for each in class_colour(int(found.class_ids[row])))
         ellipse, label = (
             Marker(

@@ -139,5 +139,6 @@ class FlyOver:
 
 
 def _pose(position: Values, yaw: float) -> object:
+    yaw = yaw or 1e-12  # or it would read as an orientation that was never set
     turn = build("geometry_msgs/Quaternion", 0.0, 0.0, np.sin(yaw / 2), np.cos(yaw / 2))
     return build("geometry_msgs/Pose", build("geometry_msgs/Point", *position), turn)

@@ -16,6 +16,7 @@ from uav_detection.core.frame import Pixels
 from uav_detection.detector import Detector, StageTimes
 from uav_detection.inference.suppression import ONE_OBJECT_IOU, survivors
 from uav_detection.tracking.camera_motion import STILL, BoxFlow, Motion, PictureFlow
+from uav_detection.tracking.counting import SIGHTINGS_TO_COUNT
 from uav_detection.tracking.tracks import Indices, Tracks
 
 _LOW_SHARE = 0.5  # of the threshold. Scores down to here carry a track on, but start none.
@@ -25,10 +26,13 @@ _NEW_OBJECT_IOU = 0.4
 # Boxes cannot tell the camera's motion from one that all objects share. Believing only a part of
 # their speed hands what they share back to the camera, where the two would otherwise drift apart.
 _BELIEVED_SPEED = 0.5
+_FORESEEN_IOU = 0.2
 _MOST_COST, _MOST_LOW_COST = 13.0, 8.0
 _PATIENCE_SECONDS, _PATIENCE_FRAMES = 2.0, 3  # a track ends once it has been missed for both
 _LONGEST_GAP_SECONDS = 10.0
-_SIGHTINGS_TO_COUNT = 3
+# A stamp this much older than the last means that a recording has started again. A short one shows
+# it by returning to its first stamp. Anything less is a frame out of order.
+_REWIND_SECONDS, _SHORT_REWIND_SECONDS = 1.0, 0.25
 
 
 def _assign(
@@ -46,6 +50,12 @@ def _assign(
     return rows[chosen[0][paired]], columns[chosen[1][paired]]
 
 
+def _mostly_foreseen(found: Detections, tracks: Tracks) -> bool:
+    """In a crowd, unrelated boxes also come within a track's reach, but seldom lie on it."""
+    overlaps = pairwise_iou(found.xyxy, tracks.xyxy).max(axis=1, initial=0)
+    return bool(np.median(overlaps) > _FORESEEN_IOU)
+
+
 def _with_classes(found: Detections, class_ids: Indices, conf: float) -> Detections:
     """Where a track's class is the runner-up's, the two change places."""
     if found.runner_up_ids is None or found.runner_up_scores is None:
@@ -60,14 +70,33 @@ class Tracker:
 
     def __init__(self) -> None:
         self._next_id = 1
-        self._restart((), None)
+        self._tracks, self._classes = Tracks(0), tuple[str, ...]()
+        self._ended, self._before_restart = Counter[str](), Counter[str]()
+        self._shape: object = None
+        self._links = Counter[bool]()  # frames by whether they carry on from the one before
+        self._restart(())
 
-    def _restart(self, classes: tuple[str, ...], shape: object) -> None:
-        self._classes, self._shape = classes, shape
-        self._tracks, self._flow = Tracks(len(classes)), PictureFlow()
-        self._ended: Counter[str] = Counter()
+    def _restart(self, classes: tuple[str, ...]) -> None:
+        self._before_restart.update(self.counts)
+        self._ended.clear()
+        self._classes, self._tracks, self._flow = classes, Tracks(len(classes)), PictureFlow()
         self._motion = STILL
         self._times: tuple[float, float] | None = None
+        self._first_seconds = np.inf
+        self._saw_objects = False
+
+    @property
+    def summary(self) -> str:
+        """The counts since the first frame, or why there are none."""
+        if self._links[False] > self._links[True]:
+            return (
+                f"No count of objects: {self._links[False]} frames do not carry on from the one "
+                "before, so their ids mean little. Tracking needs a continuous recording."
+            )
+        totals = self._before_restart + Counter(self.counts)
+        return (
+            f"Different objects: {', '.join(f'{n} {name}' for name, n in totals.items()) or 'none'}"
+        )
 
     @property
     def counts(self) -> dict[str, int]:
@@ -76,35 +105,48 @@ class Tracker:
         return {name: counts[name] for name in self._classes if counts[name]}
 
     def _count(self, chosen: NDArray[np.bool_]) -> Counter[str]:
-        chosen = chosen & (self._tracks.rows["sightings"] >= _SIGHTINGS_TO_COUNT)
-        return Counter(self._classes[class_id] for class_id in self._tracks.class_ids[chosen])
+        chosen = chosen & (self._tracks.rows["sightings"] >= SIGHTINGS_TO_COUNT)
+        return Counter(
+            self._classes[class_id] for class_id in self._tracks.rows["shown_class"][chosen]
+        )
 
     def _end(self, chosen: NDArray[np.bool_]) -> None:
         self._ended += self._count(chosen)
         self._tracks.rows = self._tracks.rows[~chosen]
 
-    def _step(
-        self, classes: tuple[str, ...], shape: object, seconds: float, arrived: float
-    ) -> float:
-        """The time since the last frame. A looping bag or another model starts afresh."""
+    def _in_own_classes(self, found: Detections) -> Detections:
+        """Classes go by name. Boxes from elsewhere may list only those of their frame, or none."""
+        if found.classes == self._classes:
+            return found
+        if new := [name for name in found.classes if name not in self._classes]:
+            self._classes += tuple(new)
+            self._tracks = self._tracks.widened(len(self._classes))
+        own = np.array([*map(self._classes.index, found.classes), -1])
+        others = None if found.runner_up_ids is None else own[found.runner_up_ids]
+        return dataclasses.replace(
+            found, classes=self._classes, class_ids=own[found.class_ids], runner_up_ids=others
+        )
+
+    def _step(self, frame: Pixels | None, seconds: float, arrived: float) -> float:
+        """The time since the last frame. A looping bag starts afresh."""
         last = self._times
-        if classes != self._classes or (last and seconds < last[0]):
-            self._restart(classes, shape)
-        step = max(0.0, seconds - last[0] or arrived - last[1]) if last else 0.0
-        if step > _LONGEST_GAP_SECONDS or shape != self._shape:
+        step = seconds - last[0] or max(0.0, arrived - last[1]) if last else 0.0
+        if -step > (_SHORT_REWIND_SECONDS if seconds <= self._first_seconds else _REWIND_SECONDS):
+            self._restart(self._classes)
+            step = 0.0
+        shape = self._shape if frame is None else frame.shape
+        if step > _LONGEST_GAP_SECONDS or self._shape not in (None, shape):
             self._end(np.ones(len(self._tracks.rows), bool))
         self._times, self._shape = (seconds, arrived), shape
+        self._first_seconds = min(self._first_seconds, seconds)
         return step
 
-    def _camera_motion(self, found: Detections, frame: Pixels | None, step: float) -> Motion:
-        motion = None if frame is None else self._flow.follow(frame)
-        if motion is None:
-            rows = self._tracks.rows
-            doubted = np.tile(rows["velocity"], 2) * step * (1 - _BELIEVED_SPEED)
-            recent = (self._tracks.xyxy - doubted)[rows["misses"] <= 2]
-            motion = BoxFlow(recent, found.xyxy).estimate(self._motion, STILL)
-        self._motion = STILL if motion is None else motion
-        return self._motion
+    def _motion_of_boxes(self, found: Detections, step: float) -> Motion:
+        rows = self._tracks.rows
+        doubted = np.tile(rows["velocity"], 2) * step * (1 - _BELIEVED_SPEED)
+        recent = (self._tracks.xyxy - doubted)[rows["misses"] <= 2]
+        motion = BoxFlow(recent, found.xyxy).estimate(self._motion, STILL)
+        return STILL if motion is None else motion
 
     def update(
         self,
@@ -123,12 +165,15 @@ class Tracker:
             conf: The lowest score that starts a track, and that is returned.
             arrived: When it arrived, for a camera whose stamps are zero or repeat.
         """
-        shape = None if frame is None else frame.shape
-        step = self._step(found.classes, shape, seconds, seconds if arrived is None else arrived)
-        found = found.take(survivors(found.xyxy, ONE_OBJECT_IOU))
+        step = self._step(frame, seconds, seconds if arrived is None else arrived)
+        found = self._in_own_classes(found.take(survivors(found.xyxy, ONE_OBJECT_IOU)))
         strong, state = found.scores >= conf, self._tracks
         state.advance(step)
-        state.move_with(self._camera_motion(found.take(strong), frame, step))
+        seen = None if frame is None else self._flow.follow(frame)
+        self._motion = self._motion_of_boxes(found.take(strong), step) if seen is None else seen
+        if frame is None and self._motion is not STILL:  # or the next picture would repeat it
+            self._flow = PictureFlow()
+        state.move_with(self._motion)
 
         tracks, boxes, costs = state.costs(found)
         places = np.full(len(found), -1)
@@ -137,6 +182,9 @@ class Tracker:
             rows, columns = _assign(tracks[open_pairs], boxes[open_pairs], costs[open_pairs], most)
             places[columns] = rows
         matched = places >= 0
+        if self._saw_objects and strong.any():
+            self._links[seen is not None or _mostly_foreseen(found.take(strong), state)] += 1
+        self._saw_objects = bool(strong.any())
         state.correct(places[matched], found.take(matched), strong[matched])
         new = np.flatnonzero(strong & ~matched)
         taken = pairwise_iou(found.xyxy[new], found.xyxy[strong & matched]) > _NEW_OBJECT_IOU
@@ -147,6 +195,7 @@ class Tracker:
 
         shown = strong & (places >= 0)
         own = places[shown]
+        state.rows["shown_class"][own] = state.class_ids[own]
         result = _with_classes(found.take(shown), state.class_ids[own], conf)
         result = dataclasses.replace(result, track_ids=state.rows["id"][own])
         patience = np.where(state.rows["sightings"] > 1, _PATIENCE_SECONDS, 0)
@@ -157,6 +206,8 @@ class Tracker:
         self, detector: Detector, frame: Pixels, seconds: float, arrived: float | None = None
     ) -> tuple[Detections, StageTimes]:
         """Detect and track. The tracker's time counts as postprocessing."""
+        if detector.classes != self._classes:  # another model
+            self._restart(detector.classes)
         found, stages = detector.timed(frame, detector.conf * _LOW_SHARE)
         started = time.perf_counter()
         found = self.update(found, seconds, frame, detector.conf, arrived)

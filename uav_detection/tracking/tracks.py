@@ -30,10 +30,19 @@ class Tracks:
             *((name, np.float64, 2) for name in ("centre", "velocity", "log_size")),
             # Both axes share one covariance of position and velocity.
             *((name, np.float64) for name in ("position_var", "covar", "velocity_var", "unseen")),
-            *((name, np.int64) for name in ("id", "sightings", "misses")),
+            *((name, np.int64) for name in ("id", "sightings", "misses", "shown_class")),
             ("votes", np.float64, (max(1, classes),)),
         ]
         self.rows = np.zeros(0, layout)
+
+    def widened(self, classes: int) -> Tracks:
+        """The same tracks, with room for the votes of more classes."""
+        wider = Tracks(classes)
+        wider.rows = np.zeros(len(self.rows), wider.rows.dtype)
+        for name in set(self.rows.dtype.names or ()) - {"votes"}:
+            wider.rows[name] = self.rows[name]
+        wider.rows["votes"][:, : self.rows["votes"].shape[1]] = self.rows["votes"]
+        return wider
 
     @property
     def class_ids(self) -> Indices:
@@ -52,15 +61,17 @@ class Tracks:
         half = (np.exp(self.rows["log_size"]) - 2) / 2
         return np.hstack([self.rows["centre"] - half, self.rows["centre"] + half])
 
-    def advance(self, seconds: float) -> None:
+    def advance(self, step: float) -> None:
+        """`step` is negative for a frame that comes late, which is no more certain for it."""
+        seconds = abs(step)
         rows, noise = self.rows, (_ACCELERATION * self._sides) ** 2 * seconds
-        rows["centre"] += rows["velocity"] * seconds
+        rows["centre"] += rows["velocity"] * step
         rows["position_var"] += seconds * (
             2 * rows["covar"] + seconds * (rows["velocity_var"] + noise / 3)
         )
         rows["covar"] += seconds * (rows["velocity_var"] + noise / 2)
         rows["velocity_var"] += noise
-        rows["unseen"] += seconds
+        rows["unseen"] += step
         rows["misses"] += 1
 
     def move_with(self, motion: Motion) -> None:
