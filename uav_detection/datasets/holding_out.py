@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
-from natsort import natsorted
 from scipy.sparse import csgraph, csr_matrix
 
+from uav_detection.core.ordering import in_natural_order
 from uav_detection.datasets.labelled import Dataset, LabelledImage, clip_of
 from uav_detection.datasets.neighbours import Neighbours
 from uav_detection.datasets.published import publisher_of
@@ -46,7 +46,7 @@ class _Split:
         self._wanted = share * len(dataset.images)
         self._most = max(_LARGEST_SHARE, share) * len(dataset.images)
         paths = [_original(image) for image in dataset.images]
-        groups = natsorted(_grouped(paths), lambda group: str(paths[group[0]]))
+        groups = in_natural_order(_grouped(paths), lambda group: str(paths[group[0]]))
         self._images = [[dataset.images[place] for place in group] for group in groups]
         self._labelled = {
             n for n, images in enumerate(self._images) if any(len(each.xyxy) for each in images)

@@ -47,7 +47,7 @@ def read_labels(image: Path, labels: Path) -> LabelledImage:
 def read_visdrone(folder: Path) -> Dataset:
     images = [
         read_labels(image, folder / "annotations" / f"{image.stem}.txt")
-        for image in sorted(list_images(folder / "images"))  # checkpoints depend on this order
+        for image in list_images(folder / "images")
     ]
     return Dataset(CLASSES, tuple(images))
 

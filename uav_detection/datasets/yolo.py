@@ -87,7 +87,7 @@ def _listed_images(entry: str, bases: list[Path], source: Path) -> list[Path]:
     if path is None:
         raise UavDetectionError(f"{source} names '{entry}', which is not in {bases[0]}.")
     if path.is_dir():
-        return sorted(list_images(path, nested=True))  # checkpoints depend on this order
+        return list_images(path, nested=True)
     images = []
     for number, line in enumerate(read_text(path, _MAX_LIST_MEBIBYTES).split("\n"), 1):
         if line.strip():
@@ -161,7 +161,7 @@ def _darknet_parts(names: Path) -> list[Part]:
     classes = _listed_classes(names)
 
     def read(folder: Path) -> Dataset:
-        return _read_images(sorted(list_images(folder, nested=True)), classes, has_keypoints=False)
+        return _read_images(list_images(folder, nested=True), classes, has_keypoints=False)
 
     here = names.absolute().parent
     folders = sorted(here.glob("obj_*_data"))
