@@ -166,6 +166,7 @@ def test_suppression_equals_the_greedy_definition(seed):
         ({"classes": ["cars"]}, "Did you mean 'car'"),
         ({"max_detections": 0}, "1 or more"),
         ({"backend": "openvin"}, "Did you mean 'openvino'"),
+        ({"model": "~models/x.onnx"}, "~models/x.onnx does not exist"),
         ({"model": "fastrdet"}, "Did you mean 'fasterdet'"),
     ],
 )

@@ -147,6 +147,15 @@ def test_auto_says_why_it_passed_over_a_broken_backend(monkeypatch, caplog, onnx
     assert "Running fasterdet on ONNX Runtime" in caplog.text
 
 
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_auto_calls_the_cpu_a_fallback_only_beside_a_gpu(monkeypatch, has_gpu):
+    for module in ("tensorrt_runtime", "torch_runtime"):
+        monkeypatch.setitem(sys.modules, f"uav_detection.inference.{module}", None)
+    monkeypatch.setattr("uav_detection.inference.backends._has_nvidia_driver", lambda: has_gpu)
+    fallback = Detector().runtime.fallback
+    assert bool(fallback) == has_gpu == ("CPU. Backend 'tensorrt' cannot start" in fallback)
+
+
 @pytest.mark.parametrize("gains", [False, True])
 def test_auto_takes_int8_only_where_the_cpu_gains_and_the_model_has_it(
     monkeypatch, tmp_path, gains

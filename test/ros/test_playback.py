@@ -1,6 +1,7 @@
 """Recordings through the node: by playback, the demo and the launch file."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -129,6 +130,15 @@ def test_launch_file(tmp_path, detector, scene):
     ) as rig:
         assert_same_objects(rig.wait(lambda: rig.answers)[0], detector(scene.frame))
         assert rig.process.wait(60) == 0
+
+
+def test_a_launch_fails_with_its_node_and_leaves_no_file(tmp_path):
+    pytest.importorskip("launch_ros", reason="launch_ros comes only with a ROS 2 installation")
+    command = ["ros2", "launch", "uav_detection", "detect.launch.py", "model:=~models/x.onnx"]
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1 and "x.onnx does not exist" in result.stdout
+    assert not list(tmp_path.iterdir())
 
 
 def test_evaluate_launch_file(tmp_path, scene):

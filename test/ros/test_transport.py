@@ -7,7 +7,12 @@ import sys
 import pytest
 from rig import EXECUTABLES
 
-from uav_detection.ros.transport import NETWORK, ONE_MACHINE, large_frame_variables
+from uav_detection.ros.transport import (
+    NETWORK,
+    ONE_MACHINE,
+    large_frame_variables,
+    large_frames_advice,
+)
 
 LOOPBACK_UP = """
 import fcntl, os, socket, struct, sys
@@ -88,3 +93,8 @@ def test_1080p_arrives_and_localhost_only_joins_no_multicast_group(setting):
     frames, multicast = output.split()
     assert int(frames) >= 40
     assert multicast == str(not setting)
+
+
+@pytest.mark.parametrize("middleware", ["rmw_fastrtps_cpp", "rmw_cyclonedds_cpp", "rmw_zenoh_cpp"])
+def test_advice_on_fast_dds_is_only_for_fast_dds(middleware):
+    assert ("Fast DDS" in large_frames_advice(middleware)) == ("fastrtps" in middleware)

@@ -38,6 +38,11 @@ def _why_unwritable(folder: Path) -> str | None:
     return None
 
 
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """`~models/x` names no user, and so stays as it is. `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def cache_folder(name: str) -> Path:
     """A folder for files that can be made again. A read-only home gets a temporary one."""
     with suppress(OSError, RuntimeError):  # the second, for a user with no home

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from safetensors import SafetensorError, safe_open
 
 from uav_detection.core.families import families
-from uav_detection.core.files import check_outputs, shipped_folder
+from uav_detection.core.files import check_outputs, expand_home, shipped_folder
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.onnx_files import read_metadata
 from uav_detection.core.packed_graphs import KERNELS_KEY, unpack
@@ -152,7 +152,7 @@ def names_model(name_or_path: str) -> bool:
 def find_model(name_or_path: str | os.PathLike[str]) -> Model:
     """A shipped model by name, or any one of a model's files."""
     name = os.fspath(name_or_path)
-    path = Path(name).expanduser()
+    path = expand_home(name)
     if not name.lower().endswith(_SUFFIXES):
         shipped = _shipped_models()
         if name not in shipped:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes.util
+import functools
 import importlib.util
 import logging
 import sys
@@ -25,6 +26,7 @@ class Backend(NamedTuple):
     module: str  # imported only when asked for: most users have only some of the libraries
     factory: str
     remedy: str
+    on_gpu: bool = False
     reads_graph: bool = True
     int8_graph: str | None = None  # the suffix of a file that only some models have
     newest_python: tuple[int, int] | None = None  # if its library lacks a build for the latest
@@ -41,16 +43,18 @@ BACKENDS = {
         "tensorrt_runtime",
         "start_in_int8",
         _TENSORRT_REMEDY,
+        on_gpu=True,
         int8_graph=TENSORRT_INT8_GRAPH,
         newest_python=(3, 14),
     ),
     "tensorrt": Backend(
-        "tensorrt_runtime", "TensorRtRuntime", _TENSORRT_REMEDY, newest_python=(3, 14)
+        "tensorrt_runtime", "TensorRtRuntime", _TENSORRT_REMEDY, on_gpu=True, newest_python=(3, 14)
     ),
     "torch-cuda": Backend(
         "torch_runtime",
         "start_on_cuda",
         "It needs an NVIDIA GPU and a CUDA build of PyTorch: `pip install '.[train]'`.",
+        on_gpu=True,
         reads_graph=False,
     ),
     "openvino-int8": Backend(
@@ -89,6 +93,11 @@ def _cpu_gains_from_int8() -> bool:
     return description.is_file() and "avx2" in description.read_text().split()
 
 
+@functools.cache
+def _has_nvidia_driver() -> bool:
+    return bool(ctypes.util.find_library("cuda"))
+
+
 def _automatic(model: Model) -> list[str]:
     """TensorRT's INT8 has not been checked on a GPU, so it runs only when it is named."""
     unwanted = ["tensorrt-int8"] + ([] if _cpu_gains_from_int8() else ["openvino-int8"])
@@ -108,7 +117,7 @@ def _why_absent(backend: Backend, error: Exception) -> str:
 def _start(name: str, backend: Backend, model: Model) -> Runtime:
     try:
         # Importing torch only to hear that there is no GPU costs seconds, and much memory.
-        if name == "torch-cuda" and not ctypes.util.find_library("cuda"):
+        if name == "torch-cuda" and not _has_nvidia_driver():
             raise BackendAbsentError("there is no NVIDIA driver")
         module = importlib.import_module(f"uav_detection.inference.{backend.module}")
         runtime: Runtime = getattr(module, backend.factory)(model)
@@ -144,17 +153,35 @@ def start_reference(model: Model) -> Runtime:
     return _start("openvino", BACKENDS["openvino"]._replace(factory="start_in_fp32"), model)
 
 
+def _explain_fallback(chosen: str, failures: dict[str, UavDetectionError]) -> str:
+    """A backend that is absent is no fault, unless that leaves a GPU idle."""
+    causes = [error for error in failures.values() if not isinstance(error, BackendAbsentError)]
+    if not causes and not BACKENDS[chosen].on_gpu and _has_nvidia_driver():
+        causes = [error for name, error in failures.items() if BACKENDS[name].on_gpu][:1]
+    if not causes:
+        return ""
+    device = "GPU" if BACKENDS[chosen].on_gpu else "CPU"
+    sentences = " ".join(f"{str(cause).rstrip('.')}." for cause in causes)
+    return f"Falling back to '{chosen}', on the {device}. {sentences}"
+
+
 def start_runtime(model: Model, backend: str) -> Runtime:
     """The named backend, or for "auto" the fastest one that works."""
     check_backend(model, backend)
     if backend != "auto":
         return _start(backend, BACKENDS[backend], model)
-    failures = []
+    failures: dict[str, UavDetectionError] = {}
     for name in _automatic(model):
         try:
-            return _start(name, BACKENDS[name], model)
+            runtime = _start(name, BACKENDS[name], model)
         except UavDetectionError as error:
-            failures.append(str(error))
-            absent = isinstance(error, BackendAbsentError)
-            logger.log(logging.DEBUG if absent else logging.WARNING, "%s", error)
-    raise UavDetectionError("\n".join(["No backend works on this machine.", *failures]))
+            # A copy, since the traceback would keep a half-started runtime's memory.
+            failures[name] = type(error)(str(error))
+            continue
+        runtime.fallback = _explain_fallback(name, failures)
+        if runtime.fallback:
+            logger.warning("%s", runtime.fallback)
+        return runtime
+    raise UavDetectionError(
+        "\n".join(["No backend works on this machine.", *map(str, failures.values())])
+    )

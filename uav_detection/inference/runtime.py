@@ -17,6 +17,7 @@ class Runtime(ABC):
     """A loaded network. Give an image to `family.place`, then call `run`."""
 
     description: str  # library, version, device and precision
+    fallback = ""  # why "auto" took this one over a faster one that should have worked
 
     def __init__(self, info: Manifest) -> None:
         self.info = info

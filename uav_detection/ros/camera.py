@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from rclpy.node import Node
 from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
 from rclpy.qos_overriding_options import QoSOverridingOptions, QoSPolicyKind
+from rclpy.utilities import get_rmw_implementation_identifier
 
 from uav_detection.io.bags.message_types import COMPRESSED_IMAGE, IMAGE
 from uav_detection.io.topics import IMAGE_TOPIC
 from uav_detection.ros.messages import IMAGE_TYPES
-from uav_detection.ros.transport import LARGE_FRAMES_ADVICE
+from uav_detection.ros.transport import large_frames_advice
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -103,6 +104,10 @@ class Camera:
             ),
         )
 
+    @property
+    def loss_advice(self) -> str:
+        return large_frames_advice(get_rmw_implementation_identifier())
+
     def _likely_cause(self) -> str:
         publishers = self._publishers()
         if not publishers:
@@ -117,7 +122,7 @@ class Camera:
                 return (
                     f"The QoS does not match: {verdicts[0][1].removeprefix('ERROR: ').rstrip(';')}."
                 )
-        return f"The camera has stalled, or its frames are lost on the way. {LARGE_FRAMES_ADVICE}"
+        return f"The camera has stalled, or its frames are lost on the way. {self.loss_advice}"
 
     def explain_silence(self) -> str:
         others = [

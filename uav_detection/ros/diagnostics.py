@@ -14,7 +14,6 @@ from uav_detection.ros.camera import Camera
 from uav_detection.ros.frame_worker import FrameWorker
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.tally import OUTCOMES, Summary
-from uav_detection.ros.transport import LARGE_FRAMES_ADVICE
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +54,8 @@ class Diagnostics:
             problems.append(Problem("broken", WARN if recent["answered"] else ERROR, text))
         sent = recent["lost"] + recent["received"]
         if recent["lost"] > max(1, _TOLERATED_LOSS * sent):
-            text = f"{recent['lost']} of {sent} frames were lost on the way. {LARGE_FRAMES_ADVICE}"
-            problems.append(Problem("loss", WARN, text))
+            text = f"{recent['lost']} of {sent} frames were lost on the way."
+            problems.append(Problem("loss", WARN, f"{text} {self._camera.loss_advice}"))
         return problems
 
     def _inference_problems(self, summary: Summary) -> list[Problem]:
@@ -64,6 +63,8 @@ class Diagnostics:
         if summary.recent["failed"]:
             text = f"Inference failed, so the runtime is restarted. {summary.causes['failed']}"
             problems.append(Problem("failure", WARN if models.detector else ERROR, text))
+        if (detector := models.detector) and detector.runtime.fallback:
+            problems.append(Problem("", WARN, detector.runtime.fallback))
         if summary.recent["truncated"]:  # the detector has logged it
             problems.append(Problem("", WARN, summary.causes["truncated"]))
         if models.loading and not models.loading.runtime.done():

@@ -16,6 +16,7 @@ from rcl_interfaces.msg import Parameter as ParameterMessage
 from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import Parameter
 
+from uav_detection.core.files import expand_home
 from uav_detection.core.model_files import find_model
 from uav_detection.core.settings import GroundSettings, PipelineSettings, ScoringSettings
 from uav_detection.datasets.flights import BagRecording
@@ -63,7 +64,7 @@ class Evaluator(Playback):
         self._protocol = PROTOCOLS[scoring.protocol]
         self._renames = parse_renames(split_names(scoring.rename))
         truth, json_file, report = (
-            Path(text).expanduser() if text else None
+            expand_home(text) if text else None
             for text in (scoring.truth, scoring.json, scoring.report)
         )
         self._recording = BagRecording(

@@ -1,5 +1,6 @@
 """What the launch files share: the detector node, and a player that feeds it."""
 
+import atexit
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -9,9 +10,9 @@ import yaml
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
+from launch_ros.parameter_descriptions import Parameter
 
-from uav_detection.core.files import shipped_folder
+from uav_detection.core.files import expand_home, shipped_folder
 from uav_detection.core.settings import NodeSettings, PlaybackSettings, Setting
 from uav_detection.io.telemetry import CAMERA_INFO, telemetry_inputs
 from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
@@ -42,8 +43,11 @@ def kinds_of(settings: Mapping[str, Setting]) -> dict[str, type]:
     return {name: type(each.default) for name, each in settings.items()}
 
 
-def given(context: LaunchContext, kinds: dict[str, type]) -> dict[str, ParameterValue]:
-    """Those of the arguments that are set, as parameters of the right types."""
+def given(context: LaunchContext, kinds: dict[str, type]) -> dict[str, Parameter]:
+    """Those of the arguments that are set, as parameters of the right types.
+
+    These go on the command line. For plain values, launch_ros would leave a file behind.
+    """
     parameters = {}
     for name, kind in kinds.items():
         if text := context.launch_configurations[name]:
@@ -52,7 +56,7 @@ def given(context: LaunchContext, kinds: dict[str, type]) -> dict[str, Parameter
             except (KeyError, ValueError):
                 expected = ARGUMENTS.get(name, "It is true or false")
                 raise RuntimeError(f"{name} cannot be '{text}'. {expected}") from None
-            parameters[name] = ParameterValue(value, value_type=kind)
+            parameters[name] = Parameter(name, value, value_type=kind)
     return parameters
 
 
@@ -72,6 +76,7 @@ def copy_without(path: Path, names: Collection[str]) -> Path:
     content = without(yaml.compose(path.read_bytes()), names)
     with NamedTemporaryFile("w", encoding="utf-8", suffix=".yaml", delete=False) as copy:
         yaml.serialize(content, copy, allow_unicode=True)
+    atexit.register(Path(copy.name).unlink, missing_ok=True)
     return Path(copy.name)
 
 
@@ -80,7 +85,7 @@ def parameter_files(preset: str, params_file: str) -> list[Path]:
         raise RuntimeError(f"preset cannot be '{preset}'. {ARGUMENTS['preset']}")
     files = [shipped_folder("config") / f"{preset}.yaml"] if preset else []
     if params_file:
-        files.append(Path(params_file).expanduser())
+        files.append(expand_home(params_file))
         if not files[-1].is_file():  # launch_ros would only warn, and run with the defaults
             raise RuntimeError(f"params_file {files[-1]} does not exist")
     return files or [shipped_folder("config") / "detector.yaml"]
@@ -92,6 +97,16 @@ def end_launch(event: Any, context: LaunchContext) -> Shutdown | None:
     if event.returncode:  # raising is what gives `ros2 launch` a failing status
         raise RuntimeError(f"{event.process_name} stopped with status {event.returncode}")
     return Shutdown()
+
+
+def fail_launch_later(event: Any, context: LaunchContext) -> None:
+    """In flight, this may be part of a larger launch, which must outlive the detector.
+
+    An error in its event loop stops nothing, and gives `ros2 launch` a failing status at its end.
+    """
+    if event.returncode and not context.is_shutdown:
+        message = f"{event.process_name} stopped with status {event.returncode}"
+        context.asyncio_loop.call_exception_handler({"message": message})
 
 
 def detector_and_player(
@@ -113,23 +128,23 @@ def detector_and_player(
         ],
         "additional_env": large_frame_variables(context.environment),
         "output": "screen",
-        # In flight, this file may be part of a larger launch, which must outlive the detector.
-        "on_exit": end_launch if recording else None,
+        "on_exit": end_launch if recording else fail_launch_later,
     }
     overrides = given(context, {**kinds_of(SETTINGS), "use_sim_time": bool})
     files = parameter_files(arguments["preset"], arguments["params_file"])
     parameters = [
         *(copy_without(file, overrides) if overrides else file for file in files),
-        overrides,
+        *overrides.values(),
     ]
     started = [Node(executable="detector_node", name=NODE_NAME, parameters=parameters, **shared)]
     if recording:
         settings = {
-            "recording": ParameterValue(recording, value_type=str),
+            "recording": Parameter("recording", recording, value_type=str),
             **given(context, {"bag_topic": str, "use_sim_time": bool, **player_kinds}),
             **given(context, {f"{role}_topic": str for role in TELEMETRY_TOPICS}),
         }
-        started.append(Node(executable=player, name=player, parameters=[settings], **shared))
+        parameters = list(settings.values())
+        started.append(Node(executable=player, name=player, parameters=parameters, **shared))
     return started
 
 

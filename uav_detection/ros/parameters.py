@@ -18,6 +18,7 @@ from rclpy.parameter import Parameter
 
 from uav_detection.core.settings import NodeSettings, Setting, Settings
 from uav_detection.errors import UavDetectionError
+from uav_detection.ros.parameter_files import check_given_parameters
 
 Kind = TypeVar("Kind", bound=Settings)
 
@@ -56,6 +57,7 @@ class Parameters:
         self._node = node
         self._restoring = False
         self.settings = declare(node, NodeSettings)
+        check_given_parameters(node)
 
     def on_change(self, apply: Callable[[NodeSettings, Collection[str]], None]) -> None:
         """`apply` gets the new settings and the names that were set, and refuses by raising."""
@@ -66,7 +68,7 @@ class Parameters:
                 wanted = dataclasses.replace(self.settings, **changes)
                 if changes and not self._restoring:
                     apply(wanted, changes)
-            except (UavDetectionError, OSError) as error:
+            except Exception as error:  # no value may end the node, whatever it trips over
                 return SetParametersResult(successful=False, reason=str(error))
             vars(self.settings).update(vars(wanted))
             return SetParametersResult(successful=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from collections import deque
@@ -17,17 +18,14 @@ from visualization_msgs.msg import MarkerArray
 
 from uav_detection.geo.reports import LONGEST_GAP_SECONDS
 from uav_detection.io.telemetry import CAMERA_INFO, TelemetryReader
-from uav_detection.io.topics import (
-    CAMERA_INFO_TOPIC,
-    IMAGE_TOPIC,
-    MARKERS_TOPIC,
-    TARGETS_TOPIC,
-    camera_info_of,
-)
+from uav_detection.io.topics import IMAGE_TOPIC, MARKERS_TOPIC, TARGETS_TOPIC
 from uav_detection.msg import Target, TargetArray
 from uav_detection.pipeline import Pipeline, Result
 from uav_detection.ros.markers import markers_of
 from uav_detection.ros.messages import message_class
+from uav_detection.ros.telemetry_topics import TelemetryTopics
+
+logger = logging.getLogger(__name__)
 
 _ANY_PUBLISHER = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 _SENT_ONCE = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -52,18 +50,14 @@ class TargetPublisher:
         self._waiting: deque[_Waiting] = deque()
         self._latched = False
         self.problem = ""  # of the latest frame
-        self.topics = {
-            role: node.resolve_topic_name(each.topic) for role, each in self._reader.inputs.items()
-        }
-        unmapped = node.resolve_topic_name(CAMERA_INFO_TOPIC, only_expand=True)
-        if self.topics[CAMERA_INFO] == unmapped:
-            self.topics[CAMERA_INFO] = camera_info_of(image_topic)
-        for role in self.topics:
-            self._subscribe(role, _ANY_PUBLISHER)
+        self._topics = TelemetryTopics(node, self._reader.inputs, image_topic)
+        self.topics = self._topics.by_role
+        self._subscriptions = {role: self._subscribe(role, _ANY_PUBLISHER) for role in self.topics}
 
-    def _subscribe(self, role: str, qos: QoSProfile) -> None:
+    def _subscribe(self, role: str, qos: QoSProfile) -> Any:
         kind = message_class(self._reader.inputs[role].message_type)
-        self._node.create_subscription(kind, self.topics[role], partial(self._receive, role), qos)
+        receive = partial(self._receive, role)
+        return self._node.create_subscription(kind, self.topics[role], receive, qos)
 
     def _receive(self, role: str, message: Any) -> None:
         with self._lock:
@@ -71,8 +65,12 @@ class TargetPublisher:
         self._publish_ready()
 
     def keep_up(self) -> None:
-        """Give up on poses that are overdue, and fetch a calibration that was sent only once."""
+        """Give up on overdue poses, find their publisher, and fetch a calibration sent once."""
         self._publish_ready()
+        for role in self._topics.follow_publishers():
+            logger.info("Taking the %s from %s", role, self.topics[role])
+            self._node.destroy_subscription(self._subscriptions[role])
+            self._subscriptions[role] = self._subscribe(role, _ANY_PUBLISHER)
         if not self._latched and not self._telemetry.has_lens:
             publishers = self._node.get_publishers_info_by_topic(self.topics[CAMERA_INFO])
             if any(each.qos_profile.durability == _SENT_ONCE.durability for each in publishers):

@@ -10,13 +10,19 @@ from pathlib import Path
 from uav_detection.core.files import shipped_folder
 
 ONE_MACHINE, NETWORK = "fastdds_one_machine.xml", "fastdds_network.xml"
-LARGE_FRAMES_ADVICE = (
-    "Fast DDS loses frames over 0.5 MB unless the camera's process has a transport profile such as "
-    f"{NETWORK}: put `ros2 run uav_detection with_large_frames` before its command."
-)
 # The second is the name from Fast DDS 3 on.
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _PROFILE_FILES = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
+
+
+def large_frames_advice(middleware: str) -> str:
+    """For the identifier of an RMW implementation."""
+    if not middleware.startswith(("rmw_fastrtps", "rmw_fastdds")):
+        return "Try a compressed topic, or reliability:=reliable."
+    return (
+        "Fast DDS loses frames over 0.5 MB unless the camera's process has a transport profile "
+        f"such as {NETWORK}: put `ros2 run uav_detection with_large_frames` before its command."
+    )
 
 
 def profile_variables(name: str) -> dict[str, str]:

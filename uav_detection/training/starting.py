@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from uav_detection.core.files import expand_home
 from uav_detection.core.model_files import WEIGHTS, Model, find_model
 from uav_detection.errors import UavDetectionError
 from uav_detection.nets.dense_cascade_head import SUBCELLS
@@ -37,7 +38,7 @@ def load_imagenet(backbone: ImageNetBackbone, source: str) -> None:
     try:
         local = source.endswith(WEIGHTS)
         path = source if local else huggingface_hub.hf_hub_download(source, "model.safetensors")
-        tensors = load_file(Path(path).expanduser())
+        tensors = load_file(expand_home(path))
     except (
         OSError,
         ValueError,
