@@ -27,13 +27,17 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
-  <!-- docs/install.md installs these with pip: openvino, rosbags and safetensors; av, protobuf and
-       pydantic, whose system packages are too old; and onnxruntime, whose rosdep key can replace
-       the system's NumPy. -->
+  <!-- rosdep has no keys for anyascii, av, openvino and safetensors, and Ubuntu's protobuf and
+       pydantic are too old, so docs/install.md installs those with pip. rosbags brings lz4 and
+       backports.zstd. On Humble, onnxruntime's key would replace the system's NumPy. -->
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend condition="$ROS_DISTRO != humble">python3-onnxruntime-pip</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>
+  <exec_depend>python3-protobuf</exec_depend>
+  <exec_depend>python3-pydantic</exec_depend>
+  <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>

@@ -1,5 +1,7 @@
 """The entry points, and the Python that the scripts choose."""
 
+import configparser
+import re
 import runpy
 import shutil
 import signal
@@ -55,3 +57,16 @@ def test_the_projects_python_comes_before_python3(tmp_path, commands, expected):
 def test_a_system_ros_gets_the_python_that_imports_its_rclpy(tmp_path):
     commands = [(WANTED, "echo wanted"), ("python3", "exit 1"), ("python3", "echo ros")]
     assert chosen(tmp_path, commands, ROS_DISTRO="jazzy") == "ros"
+
+
+def test_every_library_has_a_rosdep_key_or_an_install_step():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    libraries = set(re.findall(r"^[\w.-]+", setup["options"]["install_requires"], re.M))
+    keys = re.findall(r">python3-([\w-]+?)(?:-pip)?<", (ROOT / "package.xml").read_text())
+    renamed = {"opencv": "opencv-python-headless", "pil": "pillow", "yaml": "pyyaml"}
+    colcon = (ROOT / "docs/install.md").read_text().partition("## In a colcon workspace")[2]
+    by_pip = re.findall(r"[\w.-]+", re.search("pip install .*", colcon)[0])
+    with_rosbags = {"lz4", "backports.zstd"}
+    assert "rosbags" in keys
+    assert libraries - {renamed.get(key, key) for key in keys} - set(by_pip) == with_rosbags

@@ -88,6 +88,7 @@ def test_a_signal_waits_until_every_output_has_the_frame(tmp_path, clip, monkeyp
 
     def signalling(self, result):
         signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
         write(self, result)
 
     monkeypatch.setattr(JsonLinesWriter, "write", signalling)

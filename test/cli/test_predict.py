@@ -1,6 +1,8 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -122,3 +124,14 @@ def test_images_that_share_a_stem_do_not_replace_each_others_results(photos, tmp
 def test_bad_inputs_name_the_cause(photos, name, message):
     (photos / "empty").mkdir()
     assert message in predict(photos / name, status=1).output
+
+
+def test_predict_starts_without_the_libraries_of_other_commands(photos):
+    program = (
+        "import sys; from uav_detection.cli.main import main;"
+        "main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", program, "predict", photos / "sky.jpg"]
+    loaded = set(subprocess.check_output(command, text=True).split())
+    assert not loaded & {"av", "pydantic", "rosbags", "scipy", "uav_detection.evaluation"}
+    assert "uav_detection.detector" in loaded

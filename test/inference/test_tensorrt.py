@@ -1,5 +1,6 @@
 import gc
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
@@ -153,6 +154,14 @@ def test_engine_is_rebuilt_only_for_another_version_or_gpu_or_a_cut_off_file(gpu
     assert builds_after_start() == 3
     gpu.cuda.name = b"Fake Thor"
     assert builds_after_start() == 4
+
+
+def test_an_engine_that_cannot_be_stored_still_runs(gpu, monkeypatch, caplog):
+    monkeypatch.setattr(
+        "uav_detection.inference.tensorrt_engines.cache_folder", Path("/proc").joinpath
+    )
+    Detector(backend="tensorrt")
+    assert "The engine runs" in caplog.text
 
 
 def test_a_failed_build_leaves_nothing_in_the_cache(gpu):

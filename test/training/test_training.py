@@ -256,8 +256,8 @@ def processes_in_session(session):
 
 @pytest.mark.parametrize(
     ("send", "number", "status"),
-    [(os.killpg, signal.SIGINT, 0), (os.kill, signal.SIGKILL, -signal.SIGKILL)],
-    ids=["Ctrl-C", "killed"],
+    [(os.killpg, signal.SIGHUP, 0), (os.kill, signal.SIGKILL, -signal.SIGKILL)],
+    ids=["terminal closed", "killed"],
 )
 def test_workers_end_with_their_run_and_not_before(shapes, tmp_path, send, number, status):
     run, recipe = tmp_path / "run", recipe_file(tmp_path, validate_minutes=0.005, workers=1)

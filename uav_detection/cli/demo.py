@@ -16,6 +16,7 @@ import click
 from uav_detection.cli import options
 from uav_detection.cli.reporting import reporting
 from uav_detection.core.detections import Detections
+from uav_detection.core.files import check_writable
 from uav_detection.core.frame import DEFAULT_FPS, Frame, stamp_of
 from uav_detection.core.model_files import Model, find_model
 from uav_detection.core.settings import PipelineSettings
@@ -81,6 +82,7 @@ def demo(path: Path | None, topic: str | None, model: str, backend: str, folder:
         scenes = enumerate(drawn_scenes(_DRAWN_FRAMES))
         frames = (Frame(scene.frame, stamp_of(n), stamp_of(n)) for n, scene in scenes)
     out = folder / f"{path.resolve().stem if path else 'drawn-scene'}-detections.mp4"
+    check_writable(folder)
     video = VideoWriter(out, source.fps if source else DEFAULT_FPS)
     with _detecting(stored, backend) as detect, closing(video):
         _play(frames, detect, video)

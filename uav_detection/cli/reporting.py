@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
+from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from uav_detection.core.stopping import interrupt_on_signals
@@ -18,6 +20,7 @@ def reporting() -> Iterator[None]:
     """Log to stderr around progress bars, and show the user's errors without a traceback."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("uav_detection").setLevel(logging.INFO)
+    tqdm.set_lock(threading.RLock())  # its own lock starts a second Python, to track a semaphore
     try:
         with interrupt_on_signals(), logging_redirect_tqdm():
             yield

@@ -24,13 +24,17 @@ def stop_on_signals() -> threading.Event:
 
 
 class _Interrupter:
-    held = pending = False
+    held = pending = signalled = False
 
     def __call__(self, number: int, _frame: object) -> None:
-        # A second Ctrl-C does not wait, since a full pipe may block a write for good.
-        if not self.held or (self.pending and number == signal.SIGINT):
+        if self.signalled:
+            # `timeout` and a closing terminal signal twice. Only a second Ctrl-C means "now".
+            if number == signal.SIGINT:
+                raise KeyboardInterrupt
+            return
+        self.signalled, self.pending = True, self.held
+        if not self.held:
             raise KeyboardInterrupt
-        self.pending = True
 
 
 _interrupter = _Interrupter()
@@ -39,6 +43,7 @@ _interrupter = _Interrupter()
 @contextmanager
 def interrupt_on_signals() -> Iterator[None]:
     """Within this, a signal raises KeyboardInterrupt, so that every `finally` runs."""
+    _interrupter.signalled = False
     before = {number: signal.signal(number, _interrupter) for number in _stop_signals()}
     try:
         yield

@@ -104,7 +104,10 @@ def load_engine(trt: Any, runtime: Any, model: Model, gpu: str, suffix: str = FP
     engine = runtime.deserialize_cuda_engine(plan)
     if engine is None:
         raise UavDetectionError("TensorRT cannot load the engine that it has just built.")
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(plan)
-    logger.info("Built %s in %.0f s", path, time.monotonic() - started)
+    try:
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(plan)
+        logger.info("Built %s in %.0f s", path, time.monotonic() - started)
+    except UavDetectionError as error:
+        logger.warning("%s The engine runs, and the next start will build it again.", error)
     return engine

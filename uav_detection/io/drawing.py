@@ -34,7 +34,7 @@ def write_caption(
     letters = np.hstack([lettering(each, scale) for each in (text, *more)])
     strip = picture[row * len(letters) : (row + 1) * len(letters), : letters.shape[1]]
     ink = letters[: strip.shape[0], : strip.shape[1], None] / np.float32(255)
-    strip[:] = strip // 4 * (1 - ink) + ink * np.float32(colour)
+    strip[:] = strip // 4 * (1 - ink) + ink * np.array(colour)
 
 
 def draw_detections(frame: Pixels, found: Detections) -> Pixels:

@@ -77,9 +77,9 @@ def _rows(data: Any, count: int, step: int, used: int) -> NDArray[np.uint8]:
 
 def _to_bgr(pixels: NDArray[Any], layout: _Layout) -> Pixels:
     pixels = to_8_bits(pixels, layout.conversion == cv2.COLOR_GRAY2BGR)
-    if layout.conversion is not None:
-        pixels = cv2.cvtColor(pixels, layout.conversion)
-    return pixels
+    if layout.conversion is None:
+        return pixels
+    return cast(Pixels, cv2.cvtColor(pixels, layout.conversion))
 
 
 def _decode_planar(data: Any, encoding: str, width: int, height: int, step: int) -> Pixels:

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import rclpy
-from rclpy.signals import SignalHandlerOptions
 
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Frame
@@ -18,6 +17,7 @@ from uav_detection.errors import UavDetectionError
 from uav_detection.io.detection_messages import detections_from_message
 from uav_detection.ros.isolation import isolate
 from uav_detection.ros.lockstep import LockstepCamera
+from uav_detection.ros.process import start_rclpy
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def _detector_process(model: Path, backend: str) -> Iterator[Callable[[], None]]
 def through_node(model: Model, backend: str) -> Iterator[Callable[[Frame], Detections]]:
     """Yields a function that publishes a frame and waits for its detections."""
     isolate()
-    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    start_rclpy([])
     try:
         with _detector_process(model.path, backend) as check:
             camera, classes = LockstepCamera(check), model.info.classes

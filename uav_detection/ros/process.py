@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import logging
+import os
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 
+from uav_detection.core.files import cache_folder, check_writable
 from uav_detection.core.stopping import stop_on_signals
 from uav_detection.errors import UavDetectionError
 
@@ -37,11 +40,21 @@ def log_through(node: rclpy.node.Node) -> None:
     package_logger.propagate = False
 
 
+def start_rclpy(args: list[str] | None = None) -> None:
+    """ROS does not start without a folder for its logs, which a read-only home denies it."""
+    if not {"ROS_LOG_DIR", "ROS_HOME"} & set(os.environ):
+        try:
+            check_writable(Path.home() / ".ros" / "log")
+        except (UavDetectionError, RuntimeError):
+            os.environ["ROS_LOG_DIR"] = str(cache_folder("ros_log"))
+    # rclpy's own handlers shut the context down under a running callback, which then raises.
+    rclpy.init(args=args, signal_handler_options=SignalHandlerOptions.NO)
+
+
 def run_process(name: str, work: Callable[[threading.Event], None]) -> int:
     """Run `work` until it returns or a signal sets its event. Returns the exit status."""
     stop = stop_on_signals()
-    # rclpy's own handlers shut the context down under a running callback, which then raises.
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    start_rclpy()
     try:
         work(stop)
     except (UavDetectionError, OSError) as error:
