@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uav_detection.core.class_lists import split_names
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
 from uav_detection.core.manifest import Manifest
@@ -46,13 +47,6 @@ class StageTimes(NamedTuple):
     postprocess_ms: float
 
 
-def split_names(names: Sequence[str] | str | None) -> tuple[str, ...]:
-    """Class names, from a list or from text with commas."""
-    if isinstance(names, str):
-        return tuple(name.strip() for name in names.split(",") if name.strip())
-    return tuple(names or ())
-
-
 def check_settings(
     info: Manifest,
     conf: float | None,
@@ -67,7 +61,7 @@ def check_settings(
         raise UavDetectionError(f"max_detections must be 1 or more, not {max_detections}.")
     if tiles < 0:
         raise UavDetectionError(f"tiles must be 0 or more, not {tiles}.")
-    classes = split_names(classes)
+    classes = split_names(classes, info.classes)
     for name in classes:
         if name not in info.classes:
             raise UavDetectionError(

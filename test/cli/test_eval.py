@@ -165,7 +165,12 @@ HIT = {"image_id": 7, "category_id": 30, "bbox": [20, 10, 40, 40], "score": 0.9}
 def test_every_format_of_data_and_results(tmp_path, files, options):
     write(tmp_path, files)
     scores = evaluate("data", "--results", "found", *options)
-    assert (scores["recall"], scores["coverage"], scores["ap_of_answered_frames"]) == (0.5, 0.5, 1)
+    assert scores["recall"] == 0.5
+    # Only VisDrone's and UAVDT's formats have a file for an image or sequence with no detections.
+    has_all = "found" in files or "found/a.txt" in files
+    assert (scores["coverage"], scores.get("ap_of_answered_frames")) == (
+        (1, None) if has_all else (0.5, 1)
+    )
 
 
 @pytest.mark.parametrize(
@@ -289,14 +294,15 @@ def test_a_video_with_labels_and_its_bag(tmp_path):
         video.write(BLANK)
     video.close()
     write(
-        tmp_path, {"labels/1.txt": VISDRONE_ROW, "found/clip_000001.txt": "20,10,40,40,0.9,4,0,0"}
+        tmp_path,
+        {"labels/clip_000001.txt": VISDRONE_ROW, "found/clip_000001.txt": "20,10,40,40,0.9,4,0,0"},
     )
     run("make-bag", "clip.mp4", "--truth", "labels", "--out", "clip")
     assert open_source(tmp_path / "clip").fps == pytest.approx(25)
     for arguments in (["clip"], ["clip.mp4", "--truth", "labels"]):
         scores = evaluate(*arguments, "--results", "found")
         assert (scores["ap"], scores["frames"]) == (1, 1)
-    shutil.copy("labels/1.txt", "labels/7.txt")
+    shutil.copy("labels/clip_000001.txt", "labels/clip_000007.txt")
     assert "has 3 frames. Name each file" in refusal("clip", "--truth", "labels")
 
 

@@ -9,16 +9,16 @@ from typing import Any
 import click
 
 from uav_detection.cli import options
+from uav_detection.core.class_lists import split_names
 from uav_detection.core.model_files import find_model
 from uav_detection.core.settings import DetectorSettings, ScoringSettings
 from uav_detection.datasets.finding import read_split
 from uav_detection.datasets.flights import BagRecording, Flight
 from uav_detection.datasets.recordings import DatasetRecording, Recording
-from uav_detection.detector import split_names
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation import tables
 from uav_detection.evaluation.assessment import Assessment, Figures
-from uav_detection.evaluation.class_names import ClassChoice, ClassMapping, parse_renames
+from uav_detection.evaluation.class_names import ClassChoice, ClassMapping
 from uav_detection.evaluation.outputs import Outputs, read_figures
 from uav_detection.evaluation.predicting import predict_frames
 from uav_detection.evaluation.protocols import MAX_DETECTIONS, PROTOCOLS, SCORE_FLOOR
@@ -55,6 +55,7 @@ def _open_recording(
     truth_topic: str | None,
     truth: Path | None,
     frames_from: str | None,
+    first_frame: int,
 ) -> Recording:
     kind = source_kind(path)
     if not kind or not kind.is_sequence:
@@ -64,8 +65,8 @@ def _open_recording(
     options.refuse_given("split", "is for a data set")
     if not is_bag(path):  # only a bag can hold truth of its own
         options.refuse_given("truth_topic", f"needs a bag, and {path} is none")
-        return Flight.of(open_source(path, topic), truth)
-    recording = BagRecording(Bag(path), topic, truth_topic, truth, frames_from)
+        return Flight.of(open_source(path, topic), truth, first_frame)
+    recording = BagRecording(Bag(path), topic, truth_topic, truth, frames_from, first_frame)
     for name in () if frames_from else recording.bag.topics_of(DETECTIONS):
         if not name.startswith(recording.truth_topic or " "):
             logger.info("To score %s, give it as --results-topic, or as --truth-topic.", name)
@@ -78,6 +79,7 @@ def _open_recording(
 @options.topic
 @options.option_for(_SCORING["truth_topic"])
 @options.option_for(_SCORING["truth"], type=_EXISTING)
+@options.option_for(_SCORING["first_frame"])
 @options.options_for(DetectorSettings, but="conf classes max_detections")
 @options.option_for(DetectorSettings.table()["max_detections"], default=MAX_DETECTIONS)
 @options.option_for(
@@ -87,7 +89,7 @@ def _open_recording(
 @click.option("--condition", type=click.Choice(list(CONDITIONS)), help="Simulate it in each frame.")
 @click.option("--results", type=_EXISTING, help="Score this file, folder or bag, and run no model.")
 @click.option("--results-topic", help="Score the detections that a bag recorded on this topic.")
-@click.option("--results-classes", help="The names of a COCO or YOLO results file's numbers.")
+@click.option("--results-classes", help="The names of a results file's class numbers, in order.")
 @options.option_for(_SCORING["protocol"], type=click.Choice(list(PROTOCOLS)))
 @click.option("--classes", "only", help="Score only these classes, separated by commas.")
 @click.option("--rename", multiple=True, metavar="OLD=NEW", help="A class's name, on either side.")
@@ -101,6 +103,7 @@ def evaluate(
     topic: str | None,
     truth_topic: str | None,
     truth: Path | None,
+    first_frame: int,
     condition: str | None,
     results: Path | None,
     results_topic: str | None,
@@ -125,18 +128,22 @@ def evaluate(
         options.refuse_given("results_classes", "needs --results")
     if truth:
         options.refuse_given("truth_topic", "and --truth exclude each other")
+    else:
+        options.refuse_given("first_frame", "needs --truth")
     settings = options.pipeline_settings(values)
-    choice = ClassChoice(parse_renames(rename), split_names(only))
     others = [_earlier_run(each) for each in compare]
     frames_from = (results_topic or DETECTIONS_TOPIC) if results else None
-    recording = _open_recording(path, split, topic, truth_topic, truth, frames_from)
+    recording = _open_recording(path, split, topic, truth_topic, truth, frames_from, first_frame)
     outputs = Outputs(json_file, report)
     outputs.check([*recording.inputs, *compare, *filter(None, [results, truth])], overwrite)
     if results:
-        classes = split_names(results_classes)
+        classes = split_names(results_classes, recording.classes)
         found = read_results(Results(results, recording, classes, results_topic))
+        theirs = {name for each in found.found.values() for name in each.classes}
+        choice = ClassChoice.parse(rename, only, [*recording.classes, *classes, *theirs])
     else:
         model = find_model(settings.model)
+        choice = ClassChoice.parse(rename, only, recording.classes + model.info.classes)
         ClassMapping(recording, model.info.classes, True, choice)  # fails before the long part
         if recording.truth and not options.is_given("conf"):
             settings.conf = SCORE_FLOOR

@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from uav_detection.cli import options
 from uav_detection.core.frame import DEFAULT_FPS, FIRST_STAMP, stamp_of
+from uav_detection.core.settings import ScoringSettings
 from uav_detection.datasets.finding import is_dataset, read_split
 from uav_detection.datasets.flights import Flight
 from uav_detection.datasets.labelled import Dataset
@@ -31,10 +32,10 @@ def _from_dataset(bag: BagWriter, dataset: Dataset, fps: float, raw: bool) -> in
 
 
 def _from_frames(
-    bag: BagWriter, path: Path, labels: Path | None, fps: float | None, raw: bool
+    bag: BagWriter, path: Path, labels: Path | None, first_frame: int, fps: float | None, raw: bool
 ) -> int:
     source, count = open_source(path), 0
-    labelled = Flight.of(source, labels) if labels else None
+    labelled = Flight.of(source, labels, first_frame) if labels else None
     start = FIRST_STAMP if fps or not labelled else min(filter(None, labelled.stamps))
     truth = labelled and TruthWriter(bag, labelled.classes, start)
     for frame in tqdm(source, total=source.frame_count or None, unit="frame", disable=None):
@@ -85,6 +86,7 @@ def _fly_over(
     type=click.FloatRange(0.001, 1000),
     help=f"Frames a second.  [default: the frames' own times, or {DEFAULT_FPS:g}]",
 )
+@options.option_for(ScoringSettings.table()["first_frame"])
 @click.option("--raw", is_flag=True, help="Write Image messages, not CompressedImage.")
 @click.option(
     "--fly-over", metavar="IMAGE", help="Fly a virtual camera over this image of a data set."
@@ -106,6 +108,7 @@ def make_bag(
     out: Path,
     split: str | None,
     truth: Path | None,
+    first_frame: int,
     fps: float | None,
     raw: bool,
     fly_over: str | None,
@@ -118,6 +121,8 @@ def make_bag(
     labelled = is_dataset(path)
     if (labelled and truth) or (split and not labelled):
         raise click.UsageError("--split is for a data set, and --truth for frames without labels.")
+    if not truth:
+        options.refuse_given("first_frame", "needs --truth")
     if fly_over is None:
         options.refuse_given("frames step turn height", "is for --fly-over")
     with BagWriter(out) as bag:
@@ -129,5 +134,5 @@ def make_bag(
         elif labelled:
             count = _from_dataset(bag, read_split(path, split), fps or DEFAULT_FPS, raw)
         else:
-            count = _from_frames(bag, path, truth, fps, raw)
+            count = _from_frames(bag, path, truth, first_frame, fps, raw)
     click.echo(f"{out}: {count} frames, {'with' if labelled or truth else 'without'} truth")

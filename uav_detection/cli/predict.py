@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from uav_detection.core.files import check_outputs
 from uav_detection.core.settings import GroundSettings, PipelineSettings
 from uav_detection.core.stopping import uninterrupted
 from uav_detection.formats import writers
+from uav_detection.formats.coco import CocoWriter
 from uav_detection.formats.pictures import drawing_writer
 from uav_detection.formats.writing import Writer
 from uav_detection.io.exif import photo_stamps
@@ -32,6 +34,8 @@ def _check_format(name: str, out: Path | None, settings: PipelineSettings) -> No
         raise click.UsageError(f"--format {name} needs --out, {writer.needs_out}.")
     if writer.needs_targets and not settings.locates:
         raise click.UsageError(f"--format {name} needs --mount or --gimbal.")
+    if writer is not CocoWriter:
+        options.refuse_given("annotations", "is for --format coco")
     if not writer.needs_targets:
         unused = [*GroundSettings.table(), *(f"{role}_topic" for role in telemetry_inputs())]
         able = " or ".join(key for key, each in writers().items() if each.needs_targets)
@@ -61,6 +65,11 @@ def _close(output: Writer) -> None:
 @click.option(
     "--draw", type=click.Path(path_type=Path), help="Draw into an image, a video or a folder."
 )
+@click.option(
+    "--annotations",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The COCO file whose ids --format coco uses.  [default: one near the photos]",
+)
 @options.overwrite
 @options.options_for(PipelineSettings)
 @options.telemetry_topics
@@ -70,6 +79,7 @@ def predict(
     result_format: str,
     out: Path | None,
     draw: Path | None,
+    annotations: Path | None,
     overwrite: bool,
     **values: Any,
 ) -> None:
@@ -82,7 +92,10 @@ def predict(
     if settings.locates:
         named = {role: values[f"{role}_topic"] for role in telemetry_inputs()}
         source.attach_poses(settings, named)
-    outputs = [writers()[result_format](out, source)]
+    writer = (
+        partial(CocoWriter, annotations=annotations) if annotations else writers()[result_format]
+    )
+    outputs = [writer(out, source)]
     if draw:
         outputs.append(drawing_writer(draw, source))
     check_outputs([file for each in outputs for file in each.paths], source.files, overwrite)

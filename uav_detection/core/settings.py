@@ -166,6 +166,12 @@ class ScoringSettings(Settings):
         "", "A bag's Detection2DArray of truth, if its name does not give it away", live=False
     )
     truth: str = _setting("", "A folder of labels for a bag's or a video's frames", live=False)
+    first_frame: int = _setting(
+        -1,
+        "The first frame's number in the labels' names, or -1 to work it out",
+        (-1, 10**9),
+        live=False,
+    )
     protocol: str = _setting("coco", "The scoring protocol: coco, visdrone or uavdt", live=False)
     rename: str = _setting("", "OLD=NEW for each class to rename, separated by commas", live=False)
     json: str = _setting("", "A file for every figure", live=False)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import logging
+from collections import Counter
 from pathlib import Path
 
 from uav_detection.core.ordering import in_natural_order
+from uav_detection.core.suffixes import files_ending
 from uav_detection.datasets.coco import find_coco
 from uav_detection.datasets.labelled import Dataset, joined
 from uav_detection.datasets.published import is_from_visdrone
@@ -55,7 +58,10 @@ def is_dataset(path: Path) -> bool:
 def find_parts(path: Path) -> list[Part]:
     if parts := _find(path):
         return parts
-    raise UavDetectionError(f"{path} is not a data set that can be read. Expected {_LAYOUTS}.")
+    stray = "".join(f" {f.name} is not a COCO data set." for f in files_ending(path, ".json")[:1])
+    raise UavDetectionError(
+        f"{path} is not a data set that can be read.{stray} Expected {_LAYOUTS}."
+    )
 
 
 def split_for_training(
@@ -77,6 +83,19 @@ def read_with_held_out(path: Path) -> tuple[Dataset, Dataset]:
     return split_for_training(*read_for_training(path), HELD_OUT_SHARE)
 
 
+def _for_scoring(parts: list[Dataset], path: Path) -> Dataset:
+    """Each image once. Those that were listed by name go in the order of a video's frames."""
+    listed = Counter(file for part in parts for file in {image.path for image in part.images})
+    for file, count in listed.most_common(1):
+        if count > 1:
+            raise UavDetectionError(f"{path} has {count} sets of labels for {file}. Name one file.")
+    dataset = joined(parts)
+    if any(first.path > second.path for first, second in itertools.pairwise(dataset.images)):
+        return dataset
+    images = in_natural_order(dataset.images, lambda image: str(image.path))
+    return dataclasses.replace(dataset, images=tuple(images))
+
+
 def read_split(path: Path, split: str | None) -> Dataset:
     """The part to score on, in natural order: the named one, or else one not for training."""
     dataset = _read_split(path, split)
@@ -92,7 +111,7 @@ def _read_split(path: Path, split: str | None) -> Dataset:
         if chosen := [part.read() for part in parts if part.split == wanted]:
             if wanted and not split:
                 logger.info("Reading the %s split of %s", wanted, path)
-            return joined(chosen)
+            return _for_scoring(chosen, path)
     found = sorted({part.split for part in parts if part.split})
     advice = f"Choose with --split from: {', '.join(found)}." if found else "Leave out --split."
     raise UavDetectionError(f"{path} has no {split or 'val or test'} split. {advice}")

@@ -46,21 +46,25 @@ class Flight(Recording):
         source: Source | None,
         stamps: Sequence[int | None],
         truth_folder: Path | None,
+        first_frame: int = -1,
     ) -> None:
         super().__init__(path)
         self.source, self.stamps = source, list(stamps)
         self.names = [numbered_stem(path, number) for number in range(len(stamps))]
+        if source and not source.is_sequence:  # photos have names of their own
+            self.names, self.is_sequence = source.stems(), False
         self.inputs += path.glob("*")
         if truth_folder:
-            self.classes, self.truth = read_label_folder(truth_folder, self)
-            self.inputs += truth_folder.glob("*")
+            first = first_frame if first_frame >= 0 else None
+            self.classes, self.truth, self.coco_ids = read_label_folder(truth_folder, self, first)
+            self.inputs += truth_folder.rglob("*")
 
     @classmethod
-    def of(cls, source: Source, truth_folder: Path | None) -> Flight:
+    def of(cls, source: Source, truth_folder: Path | None, first_frame: int = -1) -> Flight:
         """Reads the source through, since labels would slip at a frame that it fails to give."""
         stamps = [frame.stamp for frame in source]
         source.require_all_read()
-        return cls(source.path, source, stamps, truth_folder)
+        return cls(source.path, source, stamps, truth_folder, first_frame)
 
     @property
     def notes(self) -> list[str]:
@@ -95,16 +99,19 @@ class BagRecording(Flight):
         truth_topic: str | None = None,
         truth_folder: Path | None = None,
         frames_from: str | None = None,
+        first_frame: int = -1,
     ) -> None:
         self.bag, self._notes = bag, list[str]()
         self.truth_topic = None if truth_folder else find_truth_topic(bag, truth_topic)
         if frames_from and not topic and not bag.topics_of(IMAGE, COMPRESSED_IMAGE):
             stand_in = bag.choose("Detection2DArray", [DETECTIONS], self.truth_topic or frames_from)
-            super().__init__(bag.path, None, _list_frames(bag, stand_in)[0], truth_folder)
+            super().__init__(
+                bag.path, None, _list_frames(bag, stand_in)[0], truth_folder, first_frame
+            )
         else:
             source = BagSource(str(bag.path), topic, bag)
             stamps, recorded = _list_frames(bag, source.topic)
-            super().__init__(bag.path, source, stamps, truth_folder)
+            super().__init__(bag.path, source, stamps, truth_folder, first_frame)
             self.recorded = recorded
         if self.truth_topic:
             self._read_truth(bag, self.truth_topic)

@@ -2,86 +2,120 @@
 
 from __future__ import annotations
 
-import logging
+import dataclasses
 import re
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from uav_detection.core.suffixes import files_ending, in_any_case
 from uav_detection.datasets import visdrone, yolo
+from uav_detection.datasets.coco import CocoFile, coco_files
 from uav_detection.datasets.finding import find_parts
-from uav_detection.datasets.geometry import read_geometry
+from uav_detection.datasets.frame_names import frames_named
+from uav_detection.datasets.geometry import Geometry, read_geometry
 from uav_detection.datasets.labelled import LabelledImage, joined
 from uav_detection.datasets.recordings import Recording
-from uav_detection.datasets.rows import SPACES, has_separators, list_text_files, read_rows
+from uav_detection.datasets.rows import SPACES, first_row, has_separators, read_rows
 from uav_detection.errors import UavDetectionError
+from uav_detection.io.images import IMAGE_SUFFIXES, find_images, read_image
 
-logger = logging.getLogger(__name__)
-
-_NUMBERED = re.compile(r"(?P<prefix>.*?)(?:(?P<seconds>\d+)[._-](?=\d{9}$))?(?P<number>\d{1,19})")
-_FIRST_STAMP = 10**9
+_COMPARED = 8
+_CVAT_FRAME = re.compile(r"frame_\d{6}")
 
 
-def _frames_of(stems: Sequence[str], recording: Recording, folder: Path) -> list[int]:
-    """The frame that each name stands for: by stamp, by order if each has one, or by number."""
-    names = [name for stem in stems if (name := _NUMBERED.fullmatch(stem))]
-    values = [int(name["seconds"] or 0) * 10**9 + int(name["number"]) for name in names]
-    alike = len(set(values)) == len(stems) and len({name["prefix"] for name in names}) == 1
-    count = len(recording.names)
-    if alike and min(values) >= _FIRST_STAMP:
-        frames = {stamp: number for number, stamp in enumerate(recording.stamps)}
-        repeats = Counter(recording.stamps)
-        for stem, value in zip(stems, values, strict=True):
-            if repeats[value] != 1:
-                raise UavDetectionError(f"{folder}: {stem} is not the stamp of exactly one frame.")
-        return [frames[value] for value in values]
-    if len(stems) == count:
-        logger.info("Taking the %d labelled images of %s as the frames, in order.", count, folder)
-        order = sorted(range(count), key=values.__getitem__ if alike else stems.__getitem__)
-        return sorted(range(count), key=order.__getitem__)
-    if alike and max(values) < count:
-        logger.info("Reading the names in %s as frame numbers, from 0.", folder)
-        return values
-    raise UavDetectionError(
-        f"{folder} has labels for {len(stems)} images, from {min(stems)} to {max(stems)}, and "
-        f"{recording.path} has {count} frames. Name each file after its frame's number, as in "
-        f"{recording.names[0]}.txt, or after its stamp in nanoseconds."
+class Truth(NamedTuple):
+    classes: tuple[str, ...]
+    images: dict[int, LabelledImage]  # by frame
+    coco_ids: dict[str, str]
+
+
+def _is_from_cvat(stems: Sequence[str], folder: Path) -> bool:
+    """It numbers a video's frames from 0. FFmpeg, from 1, is often given the same pattern."""
+    here = folder.absolute()
+    marks = (
+        "obj.data",
+        "obj.names",
+        "train.txt",
+        "Train.txt",
+        "annotations/instances_default.json",
+    )
+    return all(map(_CVAT_FRAME.fullmatch, stems)) and any(
+        in_any_case(place / mark).is_file() for place in (here, *here.parents[:2]) for mark in marks
     )
 
 
-def read_label_folder(
-    folder: Path, recording: Recording
-) -> tuple[tuple[str, ...], dict[int, LabelledImage]]:
-    """From VisDrone or YOLO text files alone, or from a whole data set of exported frames."""
-    files = [path for path in list_text_files(folder) if path.name not in yolo.NAME_LISTS]
-    if not files or (folder / "images").is_dir() or (folder / "obj.names").is_file():
-        dataset = joined([part.read() for part in find_parts(folder)])
-        numbers = _frames_of([image.path.stem for image in dataset.images], recording, folder)
-        images, sizes = (
-            dict(zip(numbers, dataset.images, strict=True)),
-            recording.sizes(set(numbers)),
-        )
-        return (
-            dataset.classes,
-            {  # frames may have been scaled on their way out
-                number: images[number].scaled(
-                    np.divide(size, read_geometry(images[number].path)[:2])
-                )
-                for number, size in sizes.items()
-            },
-        )
-    paths = dict(
-        sorted(zip(_frames_of([p.stem for p in files], recording, folder), files, strict=True))
-    )
+def _first_by_pixels(images: Sequence[Path], values: list[int], recording: Recording) -> int:
+    """Whether exported frames count from 0 or from 1, by which of the two a few resemble."""
+    sample = list(zip(images, values, strict=True))[:: max(1, len(values) // _COMPARED)]
+    frames = recording.frames({value - first for _, value in sample for first in (0, 1)})
+    small = partial(cv2.resize, dsize=(256, 256), interpolation=cv2.INTER_AREA)
+    recorded = {frame.origin.number: small(frame.pixels) for frame in frames}
+    differences = [0.0, 0.0]
+    for path, value in sample:
+        exported = small(read_image(path))
+        if {value, value - 1} <= set(recorded):
+            for first in (0, 1):
+                differences[first] += cv2.norm(exported, recorded[value - first])
+    return int(differences[1] < differences[0])
+
+
+class _Labels(NamedTuple):
+    folder: Path
+    recording: Recording
+    first_frame: int | None
+
+    def frames(self, stems: Sequence[str], images: Sequence[Path] = ()) -> list[int]:
+        def settle(values: list[int]) -> int | None:
+            if images:
+                return _first_by_pixels(images, values, self.recording)
+            return 0 if _is_from_cvat(stems, self.folder) else None
+
+        return frames_named(stems, self.recording, self.folder, self.first_frame, settle)
+
+
+def _from_dataset(source: _Labels) -> Truth:
+    folder, recording, _ = source
+    dataset = joined([part.read() for part in find_parts(folder)])
+    files = [image.path for image in dataset.images]
+    numbers = source.frames([file.stem for file in files], files)
+    images = dict(zip(numbers, dataset.images, strict=True))
+    truth = {  # frames may have been scaled on their way out
+        number: images[number].scaled(np.divide(size, read_geometry(images[number].path)[:2]))
+        for number, size in recording.sizes(images).items()
+    }
+    return Truth(dataset.classes, truth, dataset.coco_ids)
+
+
+def _from_coco(files: Sequence[Path], source: _Labels) -> Truth:
+    folder, recording, _ = source
+    documents = [CocoFile(path) for path in files]
+    if any(each.categories != documents[0].categories for each in documents):
+        raise UavDetectionError(f"The COCO files of {folder} have different categories.")
+    entries = [(document, entry) for document in documents for entry in document.images]
+    stems = [PureWindowsPath(entry.name).stem for _, entry in entries]
+    by_frame = dict(zip(source.frames(stems), entries, strict=True))
+    truth = {}
+    for number, (width, height) in recording.sizes(by_frame).items():
+        document, entry = by_frame[number]
+        labels = document.labelled(entry, Path(entry.name), Geometry(width, height, 1))
+        truth[number] = dataclasses.replace(labels, path=document.path)
+    return Truth(documents[0].classes, truth, documents[0].categories)
+
+
+def _from_text(files: Sequence[Path], source: _Labels) -> Truth:
+    folder, recording, _ = source
+    stems = [path.stem for path in files]
+    paths = dict(sorted(zip(source.frames(stems), files, strict=True)))
     if has_separators(files):
-        truth = {
-            n: visdrone.read_labels(Path(recording.names[n]), path) for n, path in paths.items()
-        }
-        return visdrone.CLASSES, truth
-    classes = yolo.classes_near(folder)
+        names = recording.names
+        truth = {n: visdrone.read_labels(Path(names[n]), path) for n, path in paths.items()}
+        return Truth(visdrone.CLASSES, truth, {})
+    classes = yolo.classes_near(files[0].parent)
     if classes is None:
         raise UavDetectionError(f"{folder} needs a classes.txt, with a class name on each line.")
     parse, truth = partial(yolo.parse_row, len(classes), False), {}
@@ -89,4 +123,26 @@ def read_label_folder(
         rows = read_rows(paths[number], SPACES, yolo.FIELDS, parse)
         labels = LabelledImage.from_rows(paths[number], recording.names[number], rows)
         truth[number] = labels.scaled(np.array(size, np.float64))
-    return classes, truth
+    return Truth(classes, truth, {})
+
+
+def _label_files(folder: Path, pattern: str) -> list[Path]:
+    """Without the lists of classes and of images that exports come with."""
+    return [
+        path
+        for path in yolo.without_lists(files_ending(folder, ".txt", pattern))
+        if not first_row(path).lower().endswith(IMAGE_SUFFIXES)
+    ]
+
+
+def read_label_folder(folder: Path, recording: Recording, first_frame: int | None) -> Truth:
+    """From VisDrone, YOLO or COCO labels alone, or from a whole data set of exported frames."""
+    source, files = _Labels(folder, recording, first_frame), _label_files(folder, "*")
+    is_whole = not files or (folder / "images").is_dir() or (folder / "obj.names").is_file()
+    if is_whole and folder.is_dir() and find_images(folder, nested=True):
+        return _from_dataset(source)
+    if files := files or _label_files(folder, "**/*"):
+        return _from_text(files, source)
+    if documents := coco_files(folder):
+        return _from_coco(documents, source)
+    return _from_dataset(source)

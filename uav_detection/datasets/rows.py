@@ -38,14 +38,14 @@ def corners(xywh: Sequence[float]) -> tuple[float, float, float, float]:
     return left, top, left + width, top + height
 
 
-def list_text_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() == ".txt")
+def first_row(path: Path) -> str:
+    return read_text(path, _MAX_MEBIBYTES).strip(_BLANK + "\n").partition("\n")[0].strip()
 
 
 def has_separators(files: Sequence[Path]) -> bool:
     """Whether these are VisDrone's files or YOLO's, whose fields have only spaces between them."""
     for path in files:
-        if row := read_text(path, _MAX_MEBIBYTES).strip(_BLANK + "\n").partition("\n")[0]:
+        if row := first_row(path):
             return len(COMMAS.split(row.strip(_BLANK))) > 7 or ("," in row and " " not in row)
     return True
 

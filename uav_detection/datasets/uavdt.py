@@ -6,6 +6,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
+from uav_detection.core.suffixes import in_any_case
 from uav_detection.datasets.labelled import IGNORED, Dataset, LabelledImage, Row
 from uav_detection.datasets.rows import COMMAS, corners, read_rows
 from uav_detection.datasets.splits import Part
@@ -27,8 +28,12 @@ def _labels_file(folder: Path, kind: str) -> Path:
     name = f"{folder.name}_gt_{kind}.txt"
     candidates = [folder / "gt" / f"gt_{kind}.txt"]
     for root in folder.absolute().parents[:2]:
-        candidates += [root / name, root / "GT" / name, *sorted(root.glob(f"UAV*/GT/{name}"))]
-    for path in candidates:
+        candidates += [
+            root / name,
+            root / "GT" / name,
+            *(gt / name for gt in sorted(root.glob("UAV*/GT"))),
+        ]
+    for path in map(in_any_case, candidates):
         if path.is_file():
             return path
     raise UavDetectionError(

@@ -5,6 +5,9 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
+from uav_detection.core.suffixes import files_ending, in_any_case
+from uav_detection.datasets.columns import refuse_corners
+from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import IGNORED, OTHER, Dataset, LabelledImage, Row, crowd_of
 from uav_detection.datasets.rows import COMMAS, corners, read_rows
 from uav_detection.datasets.splits import Part
@@ -46,12 +49,17 @@ def read_labels(image: Path, labels: Path) -> LabelledImage:
 
 def read_visdrone(folder: Path) -> Dataset:
     images = [
-        read_labels(image, folder / "annotations" / f"{image.stem}.txt")
+        read_labels(image, in_any_case(folder / "annotations" / f"{image.stem}.txt"))
         for image in list_images(folder / "images")
     ]
+    refuse_corners(
+        [image.xyxy for image in images],
+        lambda: [read_geometry(image.path)[:2] for image in images],
+        folder / "annotations",
+    )
     return Dataset(CLASSES, tuple(images))
 
 
 def find_visdrone(folder: Path) -> list[Part]:
-    found = (folder / "images").is_dir() and any(folder.glob("annotations/*.txt"))
+    found = (folder / "images").is_dir() and files_ending(folder, ".txt", "annotations/*")
     return [Part(None, partial(read_visdrone, folder))] if found else []

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import re
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from uav_detection.core.files import read_text
+from uav_detection.core.suffixes import files_ending, in_any_case
 from uav_detection.core.yaml_files import read_yaml
 from uav_detection.datasets.geometry import read_geometry
 from uav_detection.datasets.labelled import Dataset, LabelledImage, Row, checked_classes, clip_of
@@ -21,7 +24,7 @@ from uav_detection.io.images import list_images
 logger = logging.getLogger(__name__)
 
 _DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml")
-NAME_LISTS = ("obj.names", "_darknet.labels", "classes.txt")
+_NAME_LISTS = ("obj.names", "_darknet.labels", "classes.txt")
 FIELDS = "'class x y width height', or a class and a polygon, in shares of the image's size"
 _OVERHANG = 0.5  # a box may stick out this far. Beyond it, the numbers are probably pixels.
 _MAX_LIST_MEBIBYTES = 256
@@ -51,7 +54,7 @@ def _labels_file(image: Path) -> Path | None:
     for index, part in enumerate(parts):
         if part.lower() == "images":
             candidates[:-1] = [Path(*parts[:index], "labels", *parts[index + 1 :])]
-    return next((path for path in candidates if path.is_file()), None)
+    return next(filter(Path.is_file, map(in_any_case, candidates)), None)
 
 
 def _read_images(images: list[Path], classes: tuple[str, ...], has_keypoints: bool) -> Dataset:
@@ -78,7 +81,7 @@ def _locate(entry: str, bases: list[Path]) -> Path | None:
     parts = given.parts[1:] if given.parts[:1] == ("..",) else given.parts
     tails = [Path(*parts[start:]) for start in range(1, len(parts) - 1)]
     candidates = (base / path for path in (Path(*parts), given, *tails) for base in bases)
-    return next((path for path in candidates if path.exists()), None)
+    return next(filter(Path.exists, map(in_any_case, candidates)), None)
 
 
 def _listed_images(entry: str, bases: list[Path], source: Path) -> list[Path]:
@@ -131,7 +134,7 @@ def _described_parts(path: Path) -> list[Part]:
             if not isinstance(entry, str) or entry in ("", "null", "~"):
                 continue
             # CVAT names a list after its subset, whatever that is called.
-            if split is None and entry != f"{key}.txt":
+            if split is None and entry.lower() != f"{key}.txt".lower():
                 continue
             if split == "val" and not _locate(entry, bases):  # Roboflow names one regardless
                 logger.warning("%s names '%s', which does not exist.", path, entry)
@@ -146,14 +149,23 @@ def _listed_classes(path: Path) -> tuple[str, ...]:
     return checked_classes(read_text(path, 1).strip().split("\n"), path)
 
 
-def classes_near(folder: Path) -> tuple[str, ...] | None:
-    """The names that a folder of label files numbers, from a list in it or above it."""
-    for place in (folder, folder.absolute().parent):
-        for path in (place / name for name in NAME_LISTS + _DESCRIPTIONS):
-            if path.is_file() and path.name in NAME_LISTS:
-                return _listed_classes(path)
-            if path.is_file():
-                return _described_classes(read_yaml(path, as_text=True), path)
+def _file_named(folder: Path, names: Iterable[str]) -> Path | None:
+    return next(filter(Path.is_file, (in_any_case(folder / name) for name in names)), None)
+
+
+def without_lists(files: Iterable[Path]) -> list[Path]:
+    """The text files that may hold boxes."""
+    others = re.compile(r"classes|readme.*|licen[cs]e", re.I)
+    return [path for path in files if not others.fullmatch(path.stem)]
+
+
+def classes_near(folder: Path, levels: int = 2) -> tuple[str, ...] | None:
+    """The names that a folder of label files numbers, from a list in it or up to `levels` above."""
+    for place in (folder, *folder.absolute().parents[:levels]):
+        if path := _file_named(place, _NAME_LISTS):
+            return _listed_classes(path)
+        if path := _file_named(place, _DESCRIPTIONS):
+            return _described_classes(read_yaml(path, as_text=True), path)
     return None
 
 
@@ -174,14 +186,12 @@ def _darknet_parts(names: Path) -> list[Part]:
 def find_yolo(path: Path) -> list[Part]:
     if path.is_file():
         return _described_parts(path) if path.suffix.lower() in (".yaml", ".yml") else []
-    for name in _DESCRIPTIONS:
-        if (path / name).is_file():
-            return _described_parts(path / name)
-    return []
+    description = _file_named(path, _DESCRIPTIONS)
+    return _described_parts(description) if description else []
 
 
 def find_darknet(folder: Path) -> list[Part]:
-    names = next((folder / name for name in NAME_LISTS if (folder / name).is_file()), None)
+    names = _file_named(folder, _NAME_LISTS)
     # A COCO export may come with a list of its classes too.
-    has_labels = names and any(path != names for path in folder.rglob("*.txt"))
+    has_labels = names and without_lists(files_ending(folder, ".txt", "**/*"))
     return _darknet_parts(names) if names and has_labels else []

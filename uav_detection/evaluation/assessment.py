@@ -69,6 +69,7 @@ class Assessment:
         limit: int = MAX_DETECTIONS,
     ) -> None:
         self.recording, self._protocol, self._limit = recording, protocol, limit
+        self._assumes_numbering = predictions.assumes_numbering
         seen = {
             each.classes[n]
             for each in predictions.found.values()
@@ -146,6 +147,11 @@ class Assessment:
             notes.append(
                 f"The lowest score is {scores.min():.2f}. AP is usually taken down to "
                 f"{SCORE_FLOOR}, and is lower without those detections."
+            )
+        if mistakes.classes_look_swapped and self._assumes_numbering:
+            raise UavDetectionError(
+                "The results' boxes fit the objects under other classes, so their class numbers "
+                "are not the truth's. List the detector's classes with --results-classes."
             )
         if mistakes.classes_look_swapped:
             notes.append("Boxes fit the objects under other classes. Are they numbered alike?")

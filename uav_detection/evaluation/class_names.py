@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uav_detection.core.class_lists import parse_renames, split_names
 from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import LabelledImage
 from uav_detection.datasets.recordings import Recording
@@ -20,17 +21,18 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(map(repr, sorted(names))) or "none"
 
 
-def parse_renames(pairs: Iterable[str]) -> dict[str, str]:
-    renames = {old.strip(): new.strip() for old, _, new in (each.partition("=") for each in pairs)}
-    if not all(renames.values()):
-        raise UavDetectionError("Rename each class on its own, as OLD=NEW.")
-    return renames
-
-
 @dataclass(frozen=True)
 class ClassChoice:
     renames: Mapping[str, str] = field(default_factory=dict)  # on either side
     only: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(
+        cls, renames: Sequence[str] | str, only: str | None, known: Sequence[str]
+    ) -> ClassChoice:
+        """From options. `known` are the classes of both sides."""
+        pairs = parse_renames(renames, known)
+        return cls(pairs, split_names(only, [*known, *pairs.values()]))
 
     def name(self, original: str) -> str:
         return self.renames.get(original, original)

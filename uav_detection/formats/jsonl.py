@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 from uav_detection.core.detections import Detections
 from uav_detection.core.files import parse_json
 from uav_detection.datasets.rows import BAD_ENTRY, checked_numbers, corners, explain_entry
 from uav_detection.errors import UavDetectionError
+from uav_detection.formats.image_names import match_names
 from uav_detection.formats.reading import (
     Predictions,
     Reader,
     Results,
     by_frame,
-    stem_of,
+    by_name,
     to_detections,
     unambiguous,
 )
@@ -53,10 +56,25 @@ def _recognises(results: Results) -> bool:
     return line.startswith("{") and '"format_version"' in line[:200] and '"detections"' in line
 
 
+def _matched(sources: dict[str, dict[int, Detections]], results: Results) -> Predictions:
+    """Photos go by their paths, and a recording's frames by their numbers."""
+    recording = results.recording
+    photos = {name: each for name, own in sources.items() for each in own.values()}
+    if not recording.is_sequence or match_names(photos, recording, results.path):
+        return by_name(photos, results)
+    own = [found for name, found in sources.items() if Path(name).stem == recording.path.stem]
+    parts = own or list(sources.values())
+    found = {number: each for part in parts for number, each in part.items()}
+    if len(found) < sum(map(len, parts)):
+        raise UavDetectionError(
+            f"{results.path} is about several recordings, and not just one is {recording.path}."
+        )
+    return by_frame(found, unambiguous(range(len(recording.names))), results)
+
+
 def _read(results: Results) -> Predictions:
     path, recording = results.path, results.recording
-    found: dict[object, Detections] = {}
-    by_name = not recording.is_sequence
+    sources: dict[str, dict[int, Detections]] = defaultdict(dict)
     for number, line in enumerate(results.text().split("\n"), 1):
         if not line.strip():
             continue
@@ -66,9 +84,10 @@ def _read(results: Results) -> Predictions:
                 raise ValueError(
                     f"it has format {entry['format_version']!r}. Upgrade uav_detection"
                 )
-            key = stem_of(entry["source"]) if by_name else entry["frame"]
+            source = str(entry["source"])
+            found, key = sources[source], entry["frame"] if recording.is_sequence else 0
             if key in found:
-                raise ValueError(f"{key} comes twice")
+                raise ValueError(f"{source} comes twice with the same frame")
             rows = []
             for each in entry["detections"]:
                 left, top, right, bottom, score = checked_numbers([*each["xyxy"], each["score"]])
@@ -77,8 +96,7 @@ def _read(results: Results) -> Predictions:
         except BAD_ENTRY as error:
             raise UavDetectionError(f"{path}, line {number}: {explain_entry(error)}.") from error
         found[key] = to_detections(rows, tuple(names))
-    frames = unambiguous(recording.names if by_name else range(len(recording.names)))
-    return by_frame(found, frames, results)
+    return _matched(sources, results)
 
 
 WRITER = JsonLinesWriter

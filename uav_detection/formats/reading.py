@@ -6,18 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from uav_detection.core.detections import Detections
 from uav_detection.core.files import read_text
+from uav_detection.core.suffixes import files_ending
 from uav_detection.datasets import yolo
+from uav_detection.datasets.columns import refuse_corners
 from uav_detection.datasets.recordings import Recording
-from uav_detection.datasets.rows import list_text_files
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.images import IMAGE_SUFFIXES
+from uav_detection.formats.image_names import match_names
 
 _MAX_MEBIBYTES, _HEAD_BYTES = 2048, 2**16
 UNCLASSIFIED = "(no class)"  # from a results file that has boxes alone
@@ -34,6 +35,13 @@ class Predictions:
     notes: list[str] = field(default_factory=list)
     unreadable: int = 0  # frames
     condition: str | None = None  # that was simulated in the frames
+    assumes_numbering: bool = False  # whether its class numbers were only taken for the truth's
+
+    def answer_with_nothing(self, frames: Iterable[int]) -> None:
+        """For a format that has no way to say that an image has no detections."""
+        if empty := set(frames) - set(self.found):
+            self.found |= dict.fromkeys(empty, to_detections((), ()))
+            self.notes.append(f"{len(empty)} frames are not mentioned, so they have no detections.")
 
 
 @dataclass
@@ -59,13 +67,21 @@ class Results:
 
     @cached_property
     def text_files(self) -> list[Path]:
-        return [each for each in list_text_files(self.path) if each.name not in yolo.NAME_LISTS]
+        files = files_ending(self.path, ".txt")
+        return yolo.without_lists(files) or yolo.without_lists(
+            files_ending(self.path, ".txt", "**/*")
+        )
+
+    def name_of(self, file: Path) -> str:
+        """Of the image that one of its text files is about."""
+        return file.relative_to(self.path).with_suffix("").as_posix()
 
     @cached_property
     def image_files(self) -> list[Path]:
         """The text files, unless they are named after whole sequences."""
-        recording = self.recording
-        sequences = {image.clip for image in recording.truth.values()} - set(recording.names)
+        images = self.recording.truth.values()
+        sequences = {image.clip for image in images if image.clip != image.path.stem}
+        sequences -= set(self.recording.names)
         return [] if any(file.stem in sequences for file in self.text_files) else self.text_files
 
 
@@ -87,14 +103,13 @@ def unambiguous(keys: Iterable[Hashable]) -> dict[Any, int]:
     return {key: number for number, key in enumerate(listed) if counts[key] == 1}
 
 
-def stem_of(name: str) -> str:
-    path = PureWindowsPath(name)  # takes both kinds of slash
-    return path.stem if path.suffix.lower() in IMAGE_SUFFIXES else name
-
-
 def by_frame(
-    found: Mapping[Any, Detections], frames: Mapping[Any, int], results: Results
+    found: Mapping[Any, Detections],
+    frames: Mapping[Any, int],
+    results: Results,
+    has_sizes: bool = False,
 ) -> Predictions:
+    """`has_sizes` is for a format whose boxes have a width and a height in pixels."""
     path, recording = results.path, results.recording
     unknown = [key for key in found if key not in frames]
     if len(unknown) == len(found):
@@ -108,8 +123,22 @@ def by_frame(
     predictions = Predictions(
         path.absolute().name, {frames[k]: v for k, v in found.items() if k in frames}
     )
+    if has_sizes:
+        own = predictions.found
+
+        def sizes() -> list[tuple[int, ...]]:
+            known = recording.sizes(own)
+            return [known.get(number, (0, 0)) for number in own]
+
+        refuse_corners([each.xyxy for each in own.values()], sizes, path)
     if unknown:
         predictions.notes.append(
             f"The results of {len(unknown)} other images, such as {unknown[0]!r}, are left out."
         )
     return predictions
+
+
+def by_name(
+    found: Mapping[str, Detections], results: Results, has_sizes: bool = False
+) -> Predictions:
+    return by_frame(found, match_names(found, results.recording, results.path), results, has_sizes)

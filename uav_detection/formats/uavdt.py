@@ -36,7 +36,12 @@ def _read(results: Results) -> Predictions:
             rows[f"{path.stem}/img{frame:06d}"].append(row)
     found = {key: to_detections(own, (UNCLASSIFIED,)) for key, own in rows.items()}
     images = results.recording.truth.values()
-    return by_frame(found, unambiguous(f"{each.clip}/{each.path.stem}" for each in images), results)
+    frames = unambiguous(f"{each.clip}/{each.path.stem}" for each in images)
+    predictions = by_frame(found, frames, results, has_sizes=True)
+    sequences = {path.stem for path in results.text_files}
+    truth = results.recording.truth
+    predictions.answer_with_nothing(n for n, image in truth.items() if image.clip in sequences)
+    return predictions
 
 
 READER = Reader("a folder of UAVDT files", _recognises, _read)

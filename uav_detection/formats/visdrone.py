@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from uav_detection.core.detections import Detections
@@ -14,9 +15,8 @@ from uav_detection.formats.reading import (
     Reader,
     Results,
     Row,
-    by_frame,
+    by_name,
     to_detections,
-    unambiguous,
 )
 from uav_detection.formats.writing import Writer, frame_files
 from uav_detection.io.sources.base import Source
@@ -54,20 +54,23 @@ def _recognises(results: Results) -> bool:
     return bool(results.image_files) and has_separators(results.image_files)
 
 
-def _parse_row(numbers: list[float]) -> Row:
-    if len(numbers) not in (6, 8) or numbers[5] not in range(12):
-        raise ValueError("it has no category from 0 to 11 in the sixth of eight fields")
-    return *corners(numbers[:4]), numbers[4], (int(numbers[5]) - 1) % 12
+def _parse_row(classes: int, numbers: list[float]) -> Row:
+    if len(numbers) not in (6, 8) or numbers[5] not in range(classes + 2):
+        raise ValueError(f"it has no category from 0 to {classes + 1} in the sixth of eight fields")
+    if numbers[4] and not numbers[5]:
+        raise ValueError("category 0 is an ignored region, and the classes count from 1")
+    return *corners(numbers[:4]), numbers[4], (int(numbers[5]) - 1) % (classes + 2)
 
 
 def _read(results: Results) -> Predictions:
-    categories = (*CLASSES, "others", "ignored regions")
+    classes = results.classes or CLASSES
+    categories, parse = (*classes, "others", "ignored regions"), partial(_parse_row, len(classes))
     found = {
-        file.stem: to_detections(read_rows(file, COMMAS, _FIELDS, _parse_row), categories)
+        results.name_of(file): to_detections(read_rows(file, COMMAS, _FIELDS, parse), categories)
         for file in results.image_files
     }
-    predictions = by_frame(found, unambiguous(results.recording.names), results)
-    predictions.classes = CLASSES
+    predictions = by_name(found, results, has_sizes=True)
+    predictions.classes = classes
     return predictions
 
 

@@ -16,15 +16,15 @@ from rcl_interfaces.msg import Parameter as ParameterMessage
 from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import Parameter
 
+from uav_detection.core.class_lists import parse_renames, split_names
 from uav_detection.core.files import expand_home
 from uav_detection.core.model_files import find_model
 from uav_detection.core.settings import GroundSettings, PipelineSettings, ScoringSettings
 from uav_detection.datasets.flights import BagRecording
-from uav_detection.detector import split_names
 from uav_detection.errors import UavDetectionError, suggest
 from uav_detection.evaluation import tables
 from uav_detection.evaluation.assessment import Assessment
-from uav_detection.evaluation.class_names import ClassChoice, ClassMapping, parse_renames
+from uav_detection.evaluation.class_names import ClassChoice, ClassMapping
 from uav_detection.evaluation.outputs import Outputs
 from uav_detection.evaluation.predicting import predict_frames
 from uav_detection.evaluation.protocols import MAX_DETECTIONS, PROTOCOLS
@@ -62,13 +62,17 @@ class Evaluator(Playback):
         if scoring.protocol not in PROTOCOLS:
             raise UavDetectionError(f"No such protocol. {suggest(scoring.protocol, PROTOCOLS)}")
         self._protocol = PROTOCOLS[scoring.protocol]
-        self._renames = parse_renames(split_names(scoring.rename))
+        self._renames = scoring.rename
         truth, json_file, report = (
             expand_home(text) if text else None
             for text in (scoring.truth, scoring.json, scoring.report)
         )
         self._recording = BagRecording(
-            self.source.bag, self.source.topic, scoring.truth_topic, truth
+            self.source.bag,
+            self.source.topic,
+            scoring.truth_topic,
+            truth,
+            first_frame=scoring.first_frame,
         )
         self._outputs = Outputs(json_file, report)
         self._outputs.check(self._recording.inputs, scoring.overwrite)
@@ -103,8 +107,9 @@ class Evaluator(Playback):
                 **dict(zip(_SHARED, map(_value_of, reply.values), strict=True))
             )
             model = find_model(settings.model)
-            only = (self._renames.get(name, name) for name in split_names(settings.classes))
-            choice = ClassChoice(self._renames, tuple(only))
+            renames = parse_renames(self._renames, self._recording.classes + model.info.classes)
+            only = split_names(settings.classes, model.info.classes)
+            choice = ClassChoice(renames, tuple(renames.get(name, name) for name in only))
             ClassMapping(self._recording, model.info.classes, True, choice)  # fails before playing
             self.play()
             rest = Transition(id=Transition.TRANSITION_DEACTIVATE)  # or it would miss its camera
