@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from unittest.mock import Mock
@@ -256,8 +257,8 @@ def processes_in_session(session):
 
 @pytest.mark.parametrize(
     ("send", "number", "status"),
-    [(os.killpg, signal.SIGHUP, 0), (os.kill, signal.SIGKILL, -signal.SIGKILL)],
-    ids=["terminal closed", "killed"],
+    [(os.killpg, signal.SIGINT, 0), (os.kill, signal.SIGKILL, -signal.SIGKILL)],
+    ids=["Ctrl-C", "killed"],
 )
 def test_workers_end_with_their_run_and_not_before(shapes, tmp_path, send, number, status):
     run, recipe = tmp_path / "run", recipe_file(tmp_path, validate_minutes=0.005, workers=1)
@@ -277,6 +278,21 @@ def test_workers_end_with_their_run_and_not_before(shapes, tmp_path, send, numbe
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_a_signal_that_ends_the_workers_too_still_saves(shapes, tmp_path, monkeypatch):
+    stop = threading.Event()
+
+    def ended_workers(*_):
+        stop.set()
+        raise RuntimeError("DataLoader worker exited unexpectedly")
+
+    monkeypatch.setattr("uav_detection.cli.train.stop_on_signals", lambda: stop)
+    monkeypatch.setattr(
+        "uav_detection.training.run.stream_batches", lambda *_: iter(ended_workers, 0)
+    )
+    command("train", shapes, "--out", tmp_path / "run", "--recipe", recipe_file(tmp_path))
+    assert stored_steps(tmp_path / "run") == 1
 
 
 def test_a_run_is_never_overwritten_or_continued_on_other_data(shapes, tmp_path):

@@ -167,7 +167,13 @@ class Run:
         (stopping,) = self.processes.largest(stop.is_set())
         while self.budget_spent < 1 and not stopping:
             started = time.perf_counter()
-            figures = self.state.step(next(batches), self.budget_spent)
+            try:
+                batch = next(batches)
+            except (RuntimeError, OSError, EOFError):
+                if not stop.is_set():
+                    raise
+                batch = self.batches[self.state.progress.steps]  # the signal ended the workers too
+            figures = self.state.step(batch, self.budget_spent)
             seconds = time.perf_counter() - started
             # The others' clocks include their wait for the leader's validation.
             seconds, stopping = self.processes.largest(

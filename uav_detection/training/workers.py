@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Iterator
 
@@ -24,7 +25,7 @@ def _exit_with_trainer() -> None:
 
 def _prepare_worker(_number: int) -> None:
     cv2.setNumThreads(0)  # there is already a worker for each core
-    os.setpgrp()  # a signal to the trainer's group must leave it the batches to finish its step
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the trainer finishes its step
     threading.Thread(target=_exit_with_trainer, daemon=True).start()
 
 
