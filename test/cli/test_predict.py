@@ -134,4 +134,5 @@ def test_predict_starts_without_the_libraries_of_other_commands(photos):
     command = [sys.executable, "-c", program, "predict", photos / "sky.jpg"]
     loaded = set(subprocess.check_output(command, text=True).split())
     assert not loaded & {"av", "pydantic", "rosbags", "scipy", "uav_detection.evaluation"}
+    assert "openvino.tools.ovc.convert" not in loaded
     assert "uav_detection.detector" in loaded

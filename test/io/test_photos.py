@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from uav_detection.core.ordering import in_natural_order
+from uav_detection.datasets.finding import read_split
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.encodings import decode_compressed, decode_pixels
 from uav_detection.io.exif import spread_times
@@ -167,3 +168,11 @@ def test_a_glint_does_not_darken_the_frame():
     np.testing.assert_array_equal(
         decode_pixels(pixels.tobytes(), "bgr16", 50, 40, 300)[1:], plain[1:]
     )
+
+
+def test_a_data_set_is_scored_in_natural_order(tmp_path):
+    (tmp_path / "annotations").mkdir()
+    for number in (1, 2, 10):
+        photo(tmp_path / f"images/{number}.jpg")
+        (tmp_path / f"annotations/{number}.txt").write_text("1,1,9,9,1,4,0,0\n")
+    assert [image.path.stem for image in read_split(tmp_path, None).images] == ["1", "2", "10"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from collections import UserDict
 from typing import Any
 
@@ -35,6 +36,8 @@ class _Commands(UserDict[str, Any]):
 
 class ReportingGroup(click.Group):
     def invoke(self, context: click.Context) -> Any:
+        # OpenVINO imports its converter if it can, which is slow, and no command converts.
+        sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
         with reporting():
             return super().invoke(context)
 

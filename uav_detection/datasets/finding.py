@@ -97,13 +97,7 @@ def _for_scoring(parts: list[Dataset], path: Path) -> Dataset:
 
 
 def read_split(path: Path, split: str | None) -> Dataset:
-    """The part to score on, in natural order: the named one, or else one not for training."""
-    dataset = _read_split(path, split)
-    images = in_natural_order(dataset.images, lambda image: image.path)
-    return dataclasses.replace(dataset, images=tuple(images))
-
-
-def _read_split(path: Path, split: str | None) -> Dataset:
+    """The part to score on: the named one, or else one that is not for training."""
     if split == "held-out":
         return read_with_held_out(path)[1]
     parts = find_parts(path)
