@@ -1,5 +1,6 @@
 """What the node makes of its namespace, its parameter files and a backend that fails."""
 
+import subprocess
 import sys
 import time
 
@@ -61,6 +62,13 @@ def test_a_file_may_hold_the_parameters_of_other_nodes(node_with, tmp_path, name
     node = node_with(*file_for(tmp_path, name, "{conf: 0.5, fcu_url: x, config_file: x}"))
     assert Parameters(node).settings.conf == 0.5
     assert "Ignoring 'fcu_url'" in caplog.text
+
+
+def test_a_parameter_file_that_ros_cannot_parse_is_named_without_a_traceback(tmp_path):
+    command = [*node_command(), *file_for(tmp_path, "/**", "\tconf: 0.5")]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 1 and "mine.yaml" in result.stderr
+    assert "Traceback" not in result.stderr
 
 
 def test_the_nearest_mavros_is_followed_and_never_left_for_one_further_off(node_with):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -54,7 +55,11 @@ def start_rclpy(args: list[str] | None = None) -> None:
 def run_process(name: str, work: Callable[[threading.Event], None]) -> int:
     """Run `work` until it returns or a signal sets its event. Returns the exit status."""
     stop = stop_on_signals()
-    start_rclpy()
+    try:
+        start_rclpy()
+    except RuntimeError as error:  # a bad argument or parameter file, which it names
+        print(error, file=sys.stderr)
+        return 1
     try:
         work(stop)
     except (UavDetectionError, OSError) as error:
