@@ -9,6 +9,7 @@ import pytest
 from uav_detection.datasets.finding import read_with_held_out
 from uav_detection.datasets.holding_out import hold_out
 from uav_detection.datasets.labelled import Dataset, LabelledImage, clip_of
+from uav_detection.datasets.neighbours import Neighbours
 from uav_detection.datasets.published import terms_of
 from uav_detection.io.images import write_image
 
@@ -53,6 +54,22 @@ def test_a_single_video_gives_one_end_and_a_gap(tmp_path, naming):
     training, held = split(tmp_path, naming, 1, 60)
     assert (len(training), len(held)) == (48, 6)
     assert np.abs(training[:, 1, None] - held[:, 1]).min() >= 6
+
+
+def test_frames_stay_linked_through_a_fast_turn(tmp_path):
+    random = np.random.default_rng(0)
+    grounds = [
+        cv2.resize(random.integers(256, size=(50, 50, 3), dtype=np.uint8), (400, 400)) for _ in "ab"
+    ]
+    paths = [tmp_path / f"{number}.jpg" for number in range(6)]
+    for number, path in enumerate(paths):
+        turn = cv2.getRotationMatrix2D((200, 200), 20 * number, 4)
+        write_image(
+            path,
+            cv2.warpAffine(grounds[number % 2], turn + [[0, 0, 400], [0, 0, 200]], (1200, 800)),
+        )
+    links = Neighbours(paths).links.toarray() > 0
+    assert np.argwhere(links).tolist() == [[0, 2], [0, 4], [1, 3], [1, 5], [2, 4], [3, 5]]
 
 
 @pytest.mark.parametrize("naming", ["numbered through", "hashed"])
