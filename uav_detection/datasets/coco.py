@@ -270,7 +270,7 @@ def _is_coco(path: Path) -> bool:
             json.loads(content)
         except (ValueError, RecursionError):
             return True
-    return len(lists) > 1 and content.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1] == b"{"
+    return len(lists) > 1
 
 
 def coco_files(path: Path) -> list[Path]:

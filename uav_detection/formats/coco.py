@@ -124,9 +124,9 @@ def _entries(results: Results) -> tuple[list[_Entry], tuple[str, ...]]:
             *xywh, score = checked_numbers([*entry["bbox"], entry["score"]])
             image, category = id_text(entry["image_id"]), id_text(entry["category_id"])
             file = entry.get("file_name") or files.get(image)
-            name = entry.get("category_name") or names.get(category)
+            name = str(entry.get("category_name") or "").strip() or names.get(category)
             box = *corners(xywh), score
-            parsed.append(_Entry(image, file and str(file), category, name and str(name), box))
+            parsed.append(_Entry(image, file and str(file), category, name, box))
         except BAD_ENTRY as error:
             raise UavDetectionError(f"{path}, entry {index}: {explain_entry(error)}.") from error
     return parsed, tuple(names.values())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePath, PureWindowsPath
@@ -28,8 +28,8 @@ def _folders(path: PurePath) -> list[str]:
 
 
 def _fit(given: PurePath, image: PurePath) -> tuple[int, bool]:
-    shared = os.path.commonprefix([_folders(given), _folders(image)])
-    return len(shared), _stem_and_suffix(given)[1] == image.suffix.lower()
+    same = map(str.__eq__, _folders(given), _folders(image))
+    return sum(itertools.takewhile(bool, same)), _stem_and_suffix(given)[1] == image.suffix.lower()
 
 
 def _images_by_name(recording: Recording) -> dict[str, set[int]]:
