@@ -175,7 +175,10 @@ def test_a_cache_that_would_fill_the_disk_is_refused(shapes, tmp_path, monkeypat
 def test_conditions_darken_flatten_and_smear_but_move_nothing(seed):
     frame = np.full((41, 41, 3), 60, np.uint8)
     frame[18:23, 18:23] = 250
-    night, fog, blurred = (make(frame, np.random.default_rng(seed)) for make in CONDITIONS.values())
+    night, fog, blurred = (
+        CONDITIONS[name](frame, np.random.default_rng(seed))
+        for name in ("night", "fog", "motion_blur")
+    )
     assert night.mean() < 0.6 * frame.mean()
     assert fog.min() > 75
     assert np.ptp(fog) < 0.85 * np.ptp(frame)

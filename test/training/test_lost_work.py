@@ -7,15 +7,13 @@ import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from conftest import ROOT, require
 
-torch = require("torch")
+require("torch")
 
 from safetensors.numpy import load_file, save_file
-from shapes import TINY
+from test_training import CPU, RECIPE, command
 
-from uav_detection.cli.main import main
 from uav_detection.core.files import cache_folder
 from uav_detection.core.model_files import GRAPH, find_model
 from uav_detection.core.terms import KNOWN_TERMS
@@ -25,21 +23,11 @@ from uav_detection.nets.weights import load_network, save_network
 from uav_detection.training.augmentation.image_cache import cache_images
 from uav_detection.training.data import RunData
 from uav_detection.training.folder import CHECKPOINT
-from uav_detection.training.processes import Processes
-from uav_detection.training.recipe import Recipe
 from uav_detection.training.records import read_history
 from uav_detection.training.run import Run
 from uav_detection.training.state import read_run_description
 
 STORED = ROOT / "test/stored/0.4.0"
-RECIPE = Recipe.model_validate(TINY)
-CPU = Processes(torch.device("cpu"))
-
-
-def command(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 @pytest.mark.parametrize("length", [0, 50, 5000])
