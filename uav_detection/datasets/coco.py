@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
-import math
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -28,6 +27,7 @@ from uav_detection.datasets.labelled import (
     clip_of,
     crowd_of,
 )
+from uav_detection.datasets.placing import around_turned, placed
 from uav_detection.datasets.rows import BAD_ENTRY, checked_numbers, corners, explain_entry
 from uav_detection.datasets.splits import Part, split_named
 from uav_detection.errors import UavDetectionError
@@ -35,7 +35,6 @@ from uav_detection.errors import UavDetectionError
 Parsed = TypeVar("Parsed")
 
 _MAX_MEBIBYTES = 1024
-_SHAPE_TOLERANCE = 0.02
 _LISTS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
 
@@ -103,21 +102,9 @@ def _find_image(name: str, folders: list[Path]) -> Path | None:
 def _box(annotation: dict[str, Any]) -> tuple[float, float, float, float]:
     if not isinstance(annotation["bbox"], list) or len(annotation["bbox"]) != 4:
         raise ValueError("bbox is not [left, top, width, height]")
-    left, top, right, bottom = corners(checked_numbers(annotation["bbox"]))
     attributes = annotation.get("attributes")
-    # CVAT stores a turned box unturned, with its angle apart.
-    angle = math.radians(attributes.get("rotation", 0) if isinstance(attributes, dict) else 0)
-    cosine, sine, width, height = (
-        abs(math.cos(angle)),
-        abs(math.sin(angle)),
-        right - left,
-        bottom - top,
-    )
-    wider, taller = (
-        (width * (cosine - 1) + height * sine) / 2,
-        (height * (cosine - 1) + width * sine) / 2,
-    )
-    return left - wider, top - taller, right + wider, bottom + taller
+    degrees = attributes.get("rotation", 0) if isinstance(attributes, dict) else 0
+    return around_turned(corners(checked_numbers(annotation["bbox"])), degrees)
 
 
 class ImageEntry(NamedTuple):
@@ -125,10 +112,6 @@ class ImageEntry(NamedTuple):
     id: object
     name: str
     size: tuple[float, float]  # as stated, or 0
-
-
-def _has_shape(size: Sequence[float], across: int, down: int) -> bool:
-    return math.isclose(size[0] * down, size[1] * across, rel_tol=_SHAPE_TOLERANCE)
 
 
 class CocoFile:
@@ -214,25 +197,10 @@ class CocoFile:
         self, entry: ImageEntry, file: Path, geometry: Geometry, shown_upright: bool = False
     ) -> LabelledImage:
         """In the upright image's pixels, whichever way up the labelling tool showed it."""
-        width, height, orientation = geometry
-        stated = entry.size[0] or width, entry.size[1] or height
-        is_turned = not _has_shape(stated, width, height)
-        if is_turned and (orientation < 5 or not _has_shape(stated, height, width)):
-            problem = (
-                f"it is labelled as {stated[0]:g}x{stated[1]:g}, but {file} is {width}x{height}"
-            )
-            raise self._document.fault("images", entry.place, problem)
-        if is_turned and shown_upright:
-            stated, is_turned = stated[::-1], False
-        table = self._tables[entry.place].copy()
-        points = table[:, :4].reshape(-1, 2, 2) / stated
-        if ((points[:, 0] > 1) | (points[:, 1] < 0)).any():
-            problem = f"a box lies outside its {stated[0]:g}x{stated[1]:g} pixels"
-            raise self._document.fault("images", entry.place, problem)
-        if is_turned:
-            mirrored = (orientation in (6, 7), orientation in (7, 8))
-            points = np.sort(np.where(mirrored, 1 - points[..., ::-1], points[..., ::-1]), axis=1)
-        table[:, :4] = (points.clip(0, 1) * (width, height)).reshape(-1, 4)
+        try:
+            table = placed(self._tables[entry.place], entry.size, file, geometry, shown_upright)
+        except ValueError as error:
+            raise self._document.fault("images", entry.place, error) from error
         labels = LabelledImage.from_rows(file, clip_of(file), table)
         return dataclasses.replace(labels, coco_id=id_text(entry.id))
 

@@ -11,11 +11,13 @@ from pathlib import Path
 from uav_detection.core.ordering import in_natural_order
 from uav_detection.core.suffixes import files_ending
 from uav_detection.datasets.coco import find_coco
+from uav_detection.datasets.hit_uav import find_hit_uav
 from uav_detection.datasets.labelled import Dataset, joined
 from uav_detection.datasets.published import is_from_visdrone
 from uav_detection.datasets.splits import HELD_OUT_SHARE, Part, split_named
 from uav_detection.datasets.uavdt import find_uavdt
 from uav_detection.datasets.visdrone import find_visdrone
+from uav_detection.datasets.voc import find_listed_voc, find_voc
 from uav_detection.datasets.yolo import find_darknet, find_yolo
 from uav_detection.errors import UavDetectionError
 
@@ -23,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 _LAYOUTS = (
     "VisDrone-DET (images/ and annotations/*.txt), UAVDT (UAV-benchmark-M/), COCO (a .json file, "
-    "also in annotations/ or train/) or YOLO (data.yaml)"
+    "also in annotations/ or train/), YOLO (data.yaml) or Pascal VOC (an .xml file for each image)"
 )
 
 
@@ -42,9 +44,12 @@ def _find(path: Path) -> list[Part]:
         find_visdrone,
         find_yolo,
         find_uavdt,
+        find_hit_uav,
+        find_listed_voc,
         _find_in_split_folders,
         find_darknet,
         find_coco,
+        find_voc,
     ):
         if parts := finder(path):
             return parts
