@@ -1,8 +1,15 @@
 """The shipped recipes with the same parts and losses, but few channels."""
 
+from pathlib import Path
+
+from uav_detection.datasets.labelled import Dataset, LabelledImage
 from uav_detection.training.recipe import load_recipe
 
 NAMES = ("fasterdet", "cascade", "paper_baseline", "paper_cascade", "paper_fasterdet")
+
+
+def without_objects(classes):
+    return Dataset(tuple(classes), (LabelledImage.from_rows(Path("unread.png"), "", []),))
 
 
 def narrowed(recipe, side=96):

@@ -9,7 +9,7 @@ from conftest import require
 
 torch = require("torch")
 
-from narrow import narrowed
+from narrow import narrowed, without_objects
 
 from uav_detection.cli.main import main
 from uav_detection.core.families.native import new_manifest
@@ -114,7 +114,7 @@ def test_a_companion_learns_as_it_would_alone():
 def test_fine_tuning_keeps_the_companion_and_renumbers_its_classes(doubled):
     model = find_model(doubled[1])
     tuned = Network(fine_tuning_recipe(model).network, 2)
-    initialise(tuned, ("boat", "car"), str(model.path))
+    initialise(tuned, without_objects(["boat", "car"]), str(model.path))
     old, new = load_network(model.path, model.info).companion, tuned.companion
     torch.testing.assert_close(new.backbone.state_dict(), old.backbone.state_dict())
     assert new.head.stages[0].output.weight[5].equal(old.head.stages[0].output.weight[7])

@@ -8,7 +8,7 @@ from conftest import require
 torch = require("torch")
 
 import timm
-from narrow import narrowed
+from narrow import narrowed, without_objects
 from safetensors.torch import save_file
 
 from uav_detection.core.model_files import find_model
@@ -33,7 +33,7 @@ def trained():
 
 def started(recipe, classes):
     network = Network(recipe.network, len(classes))
-    initialise(network, classes, recipe.training.start_from)
+    initialise(network, without_objects(classes), recipe.training.start_from)
     return network.eval()
 
 
@@ -86,7 +86,7 @@ def test_a_fine_tuning_recipe_can_add_msp_without_changing_a_result(tmp_path, tr
 
 def test_another_backbone_is_refused():
     with pytest.raises(UavDetectionError, match="cannot start from fasterdet"):
-        initialise(Network(narrowed("cascade").network, 1), ("car",), "fasterdet")
+        initialise(Network(narrowed("cascade").network, 1), without_objects(["car"]), "fasterdet")
 
 
 def test_imagenet_weights_load_under_msp_and_the_first_stage_stays_frozen(tmp_path, images):

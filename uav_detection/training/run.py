@@ -73,7 +73,7 @@ class Run:
             training_data = earlier["training_data"]
         else:
             sources.append(self.config.start_from)
-            first_data = initialise(network, training.classes, self.config.start_from)
+            first_data = initialise(network, training, self.config.start_from)
             if first_data not in (None, training_data):
                 training_data += f", after {first_data}"
         terms = merged_terms(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 import huggingface_hub
@@ -13,6 +15,7 @@ from torch import Tensor, nn
 
 from uav_detection.core.files import expand_home
 from uav_detection.core.model_files import WEIGHTS, Model, find_model
+from uav_detection.datasets.labelled import Dataset
 from uav_detection.errors import UavDetectionError
 from uav_detection.nets.dense_cascade_head import SUBCELLS
 from uav_detection.nets.faster_ghostnet import PartialBlock
@@ -20,6 +23,7 @@ from uav_detection.nets.imagenet import ImageNetBackbone
 from uav_detection.nets.layers import zeroed
 from uav_detection.nets.network import Network
 from uav_detection.nets.weights import load_network
+from uav_detection.training.class_mapping import ClassMapping, describe_sources, map_classes
 
 logger = logging.getLogger(__name__)
 
@@ -63,13 +67,11 @@ def load_imagenet(backbone: ImageNetBackbone, source: str) -> None:
     backbone.body.load_state_dict(tensors, strict=False)  # MSP's own parameters stay at their start
 
 
-def _renumber_outputs(
-    head: nn.Module, tensors: dict[str, Tensor], old: tuple[str, ...], new: tuple[str, ...]
-) -> None:
-    """Give the output layers the new class list. A class keeps what its namesake learnt."""
-    known = {name.casefold(): 4 + number for number, name in enumerate(old)}
-    rows = {4 + n: known[name.casefold()] for n, name in enumerate(new) if name.casefold() in known}
-    rows |= {row: row for row in range(4)}  # the box
+def _map_outputs(head: nn.Module, tensors: dict[str, Tensor], mapping: ClassMapping) -> None:
+    """Give the output layers the new class list. A class starts as the mean of its sources."""
+    new, old = mapping.shape
+    weights = torch.block_diag(torch.eye(4), torch.from_numpy(mapping).float())  # the box is kept
+    rows = weights.any(dim=1).nonzero()[:, 0]
     for name, fresh in head.state_dict().items():
         if (
             name in tensors
@@ -79,14 +81,25 @@ def _renumber_outputs(
             copies = 1 if name.startswith("stages.") else SUBCELLS**2
             source = tensors[name].unflatten(0, (copies, -1))
             target = fresh.clone().unflatten(0, (copies, -1))
-            target[:, list(rows)] = source[:, list(rows.values())]
-            if source.shape[1] > 4 + len(old) and target.shape[1] > 4 + len(new):
+            target[:, rows] = torch.einsum("no,co...->cn...", weights[rows], source[:, : 4 + old])
+            if source.shape[1] > 4 + old and target.shape[1] > 4 + new:
                 target[:, -1] = source[:, -1]  # a softmax's background
             tensors[name] = target.flatten(0, 1)
 
 
+def _logged_mapping(dataset: Dataset, model: Model) -> ClassMapping:
+    mapping = map_classes(dataset, model)
+    for name, weights in zip(dataset.classes, mapping, strict=True):
+        sources = describe_sources(weights, model.info.classes)
+        unseen = f"scratch, since {model.name} does not detect its objects"
+        logger.info("Class %s starts from %s", name, sources or unseen)
+    return mapping
+
+
 @torch.no_grad()
-def _start_from(network: Network, classes: tuple[str, ...], source: Network, model: Model) -> str:
+def _start_from(
+    network: Network, source: Network, model: Model, mapping: Callable[[], ClassMapping]
+) -> str:
     """Take the source's backbone, and its other parts too if they are of the same kinds."""
     if (
         source.config.backbone.type != network.config.backbone.type
@@ -109,19 +122,20 @@ def _start_from(network: Network, classes: tuple[str, ...], source: Network, mod
     for name in parts:
         part, tensors = network.get_submodule(name), source.get_submodule(name).state_dict()
         if name == "head":
-            _renumber_outputs(part, tensors, model.info.classes, classes)
+            _map_outputs(part, tensors, mapping())
         part.load_state_dict(_fitting(part, tensors), strict=False)
     if network.companion and source.companion:
-        _start_from(network.companion, classes, source.companion, model)
+        _start_from(network.companion, source.companion, model, mapping)
         parts.append("companion")
     return ", ".join(parts)
 
 
-def initialise(network: Network, classes: tuple[str, ...], model_name: str | None) -> str | None:
+def initialise(network: Network, dataset: Dataset, model_name: str | None) -> str | None:
     """Load the first weights, if the recipe names any. Returns what they were trained on."""
     if model_name:
         model = find_model(model_name)
-        parts = _start_from(network, classes, load_network(model.file(WEIGHTS), model.info), model)
+        mapping = cache(partial(_logged_mapping, dataset, model))  # only a kept head needs it
+        parts = _start_from(network, load_network(model.file(WEIGHTS), model.info), model, mapping)
         logger.info("Starting from the %s of %s", parts, model.name)
         return model.info.training_data
     backbone = network.config.backbone
