@@ -36,7 +36,7 @@ def batches(shapes, *placement, **training):
 def test_boxes_stay_on_their_objects_and_nothing_goes_unlabelled(shapes, kind):
     canvases, targets = batches(shapes, augmentation=kind, batch_size=64)[0]
     assert (targets.class_ids >= 0).sum() > 15
-    for canvas, boxes, class_ids, ignored in zip(canvases.int(), *targets, strict=True):
+    for canvas, boxes, class_ids, ignored in zip(canvases.int(), *targets[:3], strict=True):
         redness = canvas[..., 2] - canvas[..., 0]
         excused = torch.max_pool2d(ignored[None].float(), 3, 1, 1)[0].bool()
         unexplained = (redness.abs() > 70) & ~excused
@@ -145,8 +145,9 @@ def test_false_alarms_are_the_boxes_with_no_object_of_their_class(tmp_path, scen
     mistaken = pairwise_iou(cars, alarms.xyxy).max(axis=1) > 0.99
     assert mistaken.tolist() == [False, True, False] + [True] * (len(cars) - 3)
     assert (alarms.weights > 0).all() and (np.diff(alarms.weights) <= 0).all()
+    grass = LabelledImage.from_rows(tmp_path / "street.png", "", [(20, 600, 60, 640, 0)])
     with pytest.raises(UavDetectionError, match="knows none of the classes boat, ship"):
-        find_false_alarms(Dataset(("boat", "ship"), dataset.images), "fasterdet")
+        find_false_alarms(Dataset(("boat", "ship"), (grass,)), "fasterdet")
     with pytest.raises(UavDetectionError, match="needs a trained model"):
         find_false_alarms(dataset, None)
 

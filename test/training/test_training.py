@@ -403,13 +403,3 @@ def test_extra_data_is_trained_on_and_leaves_the_held_out_images_alone(shapes, t
     assert len(more.batches.pictures.cached) == len(plain.batches.pictures.cached) + 24
     assert more.info.training_data.endswith("(18 images) and more (24 images)")
     assert more.digest != plain.digest
-
-
-def test_extra_data_that_lacks_a_class_is_refused(shapes, tmp_path):
-    extra = tmp_path / "cars"
-    shutil.copytree(shapes / "images", extra / "images")
-    (extra / "labels").mkdir()
-    (extra / "labels/0000000.txt").write_text("0 0.5 0.5 0.1 0.1\n")
-    (extra / "data.yaml").write_text("train: images\nnames: [car]\n")
-    output = command("train", shapes, "--extra", extra, "--out", tmp_path / "run", status=1)
-    assert "has no class pedestrian, people, bicycle, van" in output

@@ -14,6 +14,7 @@ from uav_detection.errors import needs_train_extra
 
 @click.command()
 @options.training_data
+@click.argument("more", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @options.run_folder
 @click.option("--model", help="Fine-tune this model: a shipped name or a .safetensors file.")
 @click.option(
@@ -24,22 +25,34 @@ from uav_detection.errors import needs_train_extra
     "--extra",
     multiple=True,
     type=click.Path(exists=True, path_type=Path),
-    help="Another data set with the same classes, to train on and never to validate on.",
+    help="Another data set, as in MORE.",
+)
+@click.option(
+    "--background",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of images that hold no objects, to teach false alarms away.",
 )
 @options.minutes
 @options.steps
 @click.option("--resume", is_flag=True, help="Continue the run in --out.")
 def train(
     data: Path,
+    more: tuple[Path, ...],
     out: Path,
     model: str | None,
     recipe: str | None,
     extra: tuple[Path, ...],
+    background: tuple[Path, ...],
     minutes: float | None,
     steps: int | None,
     resume: bool,
 ) -> None:
-    """Train a model on VisDrone-DET, UAVDT, COCO or YOLO data."""
+    """Train a model on VisDrone-DET, UAVDT, COCO or YOLO data.
+
+    MORE data sets are trained on too, each for the classes that it labels.
+    Only DATA is validated on.
+    """
     if resume and (recipe or model):
         raise click.UsageError("A resumed run keeps its recipe: leave out --recipe and --model.")
     budget = options.budget_changes(minutes, steps)
@@ -56,7 +69,7 @@ def train(
     else:
         settings = load_recipe(recipe or "fasterdet")
     with join_processes() as processes:
-        run = Run(settings.changed(budget), data, out, processes, resume, extra)
+        run = Run(settings.changed(budget), data, out, processes, resume, more + extra, background)
         finished = run.train(stop_on_signals())
     if processes.leads and finished:
         click.echo(f"The budget is spent. The best model is {out / BEST}")

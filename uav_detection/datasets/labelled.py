@@ -44,6 +44,7 @@ class LabelledImage:
     ignored_xyxy: NDArray[np.float32]  # regions that are neither object nor background
     ignored_ids: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     coco_id: str | None = None  # what a COCO results file calls it
+    unlabelled_ids: tuple[int, ...] = ()  # classes that only other data sets of a run label
 
     @classmethod
     def from_rows(cls, path: Path, clip: str, rows: ArrayLike) -> LabelledImage:
@@ -100,6 +101,12 @@ class Dataset:
     @property
     def has_objects(self) -> bool:
         return any(len(image.xyxy) for image in self.images)
+
+    @property
+    def object_counts(self) -> NDArray[np.int64]:
+        """By class."""
+        class_ids = np.concatenate([image.class_ids for image in self.images])
+        return np.bincount(class_ids, minlength=len(self.classes))
 
     def with_classes(self, classes: tuple[str, ...]) -> Dataset:
         """The same labels, numbered by another list that holds every name in use."""

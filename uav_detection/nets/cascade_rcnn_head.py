@@ -95,10 +95,15 @@ class CascadeRCNNHead(nn.Module):
         if self.softmax:
             labels = torch.where(matches.positive, matches.class_ids, self.classes)
             losses = functional.cross_entropy(logits.transpose(1, 2), labels, reduction="none")
+            if matches.unlabelled is not None:
+                # A box with no label is background or any unlabelled class, so their sum is taught.
+                possible = functional.pad(matches.unlabelled, (0, 1), value=True)
+                either = logits.log_softmax(-1).masked_fill(~possible, -torch.inf).logsumexp(-1)
+                losses = torch.where(matches.positive, losses, -either)
             return (losses * used).sum() / used.sum().clamp(min=1)
         fit = fit.clamp(min=1e-3) * matches.positive
         quality = functional.one_hot(matches.class_ids, self.classes) * fit[..., None]
-        loss = SIGMOID_LOSSES[self.config.loss](logits, quality, used[..., None])
+        loss = SIGMOID_LOSSES[self.config.loss](logits, quality, matches.background(used))
         return loss / matches.positive.sum().clamp(min=1)
 
     def loss(self, pyramid: Pyramid, targets: Targets) -> Losses:

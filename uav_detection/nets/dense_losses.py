@@ -27,6 +27,8 @@ def _cell_losses(
     quality.scatter_reduce_(1, slots.flatten(1), assignment.quality.flatten(1), "amax")
     middle = slice(head.cell_size // 2, None, head.cell_size)
     background = ~targets.ignored[:, middle, middle, None]
+    if targets.unlabelled is not None:
+        background = background & ~targets.unlabelled
     class_loss = SIGMOID_LOSSES[head.config.loss](logits, quality.view(logits.shape), background)
 
     xyxy = head.decode(cells, assignment.cells.flatten(1)).xyxy.view(*assignment.cells.shape, 4)
@@ -45,7 +47,7 @@ def _stage_losses(
         quota = max(1, int(proposals * POSITIVE_SHARE))
         sampled = sample_positives(matches, quota, classes, category_aware=True)
     quality = functional.one_hot(matches.class_ids, classes) * (fit * sampled)[..., None]
-    background = (matches.negative | sampled)[..., None]
+    background = matches.background(matches.negative | sampled)
     class_loss = SIGMOID_LOSSES[config.loss](refined.logits, quality, background)
     box_loss = (giou_loss(refined.xyxy, matches.xyxy) * fit).sum()
     return class_loss / quality.sum().clamp(min=1), _BOX_WEIGHT * box_loss / fit.sum().clamp(min=1)

@@ -11,7 +11,7 @@ from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 
 from uav_detection.nets.config import CascadeRCNNHeadConfig
 from uav_detection.nets.layers import Pyramid
-from uav_detection.nets.targets import Targets, is_ignored
+from uav_detection.nets.targets import Targets, is_ignored, unlabelled_at
 
 _RATIOS = (0.5, 1.0, 2.0)
 _LEVELS = 5
@@ -24,6 +24,9 @@ class _IgnoringNetwork(RegionProposalNetwork):
         labels, boxes = super().assign_targets_to_anchors(anchors, targets)
         for label, image_anchors, target in zip(labels, anchors, targets, strict=True):
             ignored = is_ignored(image_anchors[None], target["ignored"][None])[0]
+            if "unlabelled" in target:  # objectness has no class, so one missing class is enough
+                unlabelled = unlabelled_at(image_anchors[None], target["unlabelled"][None])
+                ignored |= unlabelled[0].any(dim=-1)
             label[(label == 0) & ignored] = -1
         return labels, boxes
 
@@ -33,6 +36,14 @@ class _IgnoringNetwork(RegionProposalNetwork):
         if all((label < 0).all() for label in labels):  # a mean over no anchors would be NaN
             return objectness.sum() * 0, deltas.sum() * 0
         return super().compute_loss(objectness, deltas, labels, goals)
+
+
+def _truth_of(targets: Targets, image: int) -> dict[str, Tensor]:
+    boxes = targets.xyxy[image][targets.class_ids[image] >= 0]
+    truth = {"boxes": boxes, "ignored": targets.ignored[image]}
+    if targets.unlabelled is not None:
+        truth["unlabelled"] = targets.unlabelled[image]
+    return truth
 
 
 class RegionProposals(nn.Module):
@@ -59,10 +70,7 @@ class RegionProposals(nn.Module):
         batch = len(pyramid[2])
         # torchvision reads only the images' shape.
         images = ImageList(torch.empty(batch, 0, *size), [size] * batch)
-        truth = targets and [
-            {"boxes": xyxy[class_ids >= 0], "ignored": ignored}
-            for xyxy, class_ids, ignored in zip(*targets, strict=True)
-        ]
+        truth = targets and [_truth_of(targets, number) for number in range(batch)]
         boxes, losses = self.network(images, {**pyramid, 6: pyramid[5][..., ::2, ::2]}, truth)
         count = self.network.post_nms_top_n()
         padded = [functional.pad(xyxy, (0, 0, 0, count - len(xyxy))) for xyxy in boxes]

@@ -63,6 +63,8 @@ def map_classes(dataset: Dataset, model: Model) -> ClassMapping:
     named = _by_name(dataset.classes, model.info.classes)
     if named.any(axis=0).all() and named.any(axis=1).all():
         return named
+    if not dataset.has_objects:
+        return named
     hits, totals, counts = _measure(dataset, model)
     recall = hits / counts[:, None].clip(1)
     # Without precision, vans would start from `car`, which fires on all that has four wheels.
@@ -74,6 +76,14 @@ def map_classes(dataset: Dataset, model: Model) -> ClassMapping:
     belied = (affinity * named).sum(axis=1) < best[:, 0] / 2
     belied &= counts >= _OBJECTS_TO_OVERRULE_A_NAME
     return np.where((named.any(axis=1) & ~belied)[:, None], named, weights)
+
+
+def new_class_ids(dataset: Dataset, model: Model) -> NDArray[np.int64]:
+    """What each old class stands for most, among the classes that have objects, or else -1."""
+    mapping = map_classes(dataset, model)
+    mapping *= 1 + _by_name(dataset.classes, model.info.classes)  # a namesake wins a tie
+    mapping *= dataset.object_counts[:, None] > 0
+    return np.where(mapping.any(axis=0), mapping.argmax(axis=0), -1)
 
 
 def describe_sources(weights: NDArray[np.float64], old: Sequence[str]) -> str:

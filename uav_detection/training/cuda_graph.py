@@ -27,6 +27,9 @@ class CapturedPass:
         self._targets.xyxy.zero_()[:, :count] = targets.xyxy
         self._targets.class_ids.fill_(-1)[:, :count] = targets.class_ids
         self._targets.ignored.copy_(targets.ignored)
+        if self._targets.unlabelled is not None:
+            assert targets.unlabelled is not None
+            self._targets.unlabelled.copy_(targets.unlabelled)
 
     def _capture(self, images: Tensor, targets: Targets) -> None:
         self._room = int(_HEADROOM * targets.class_ids.shape[1])
@@ -35,6 +38,7 @@ class CapturedPass:
             targets.xyxy.new_empty(len(images), self._room, 4),
             targets.class_ids.new_empty(len(images), self._room),
             torch.empty_like(targets.ignored),
+            None if targets.unlabelled is None else torch.empty_like(targets.unlabelled),
         )
         self._fill(images, targets)
         self._stream.wait_stream(torch.cuda.current_stream())

@@ -31,6 +31,7 @@ def digest_of(dataset: Dataset, validation: Dataset | None) -> str:
         digest.update(
             os.fsencode(image.path.stem) + image.xyxy.tobytes() + image.class_ids.tobytes()
         )
+        digest.update("".join(f" {n}" for n in image.unlabelled_ids).encode())
     return digest.hexdigest()
 
 

@@ -58,7 +58,7 @@ class Records:
         """A picture of the batch with its boxes. Ignored regions are hatched."""
         pictures = []
         for pixels, xyxy, class_ids, ignored in zip(
-            *(tensor[:_PICTURES].numpy() for tensor in (batch[0], *batch[1])), strict=True
+            *(tensor[:_PICTURES].numpy() for tensor in (batch[0], *batch[1][:3])), strict=True
         ):
             hatched = ignored & (np.indices(ignored.shape).sum(axis=0) % 6 < 2)
             real = class_ids >= 0

@@ -21,6 +21,7 @@ from uav_detection.core.files import atomic_path
 from uav_detection.core.model_files import find_model, with_model_suffix
 from uav_detection.core.terms import log_terms, merged_terms, terms_named_in
 from uav_detection.detector import Detector
+from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.protocols import SCORE_FLOOR
 from uav_detection.inference.torch_runtime import TorchRuntime
 from uav_detection.nets.network import Network
@@ -54,6 +55,7 @@ class Run:
         processes: Processes,
         resume: bool = False,
         extra: Sequence[Path] = (),
+        background: Sequence[Path] = (),
     ) -> None:
         self.config, self.folder, self.processes = recipe.training, folder, processes
         self._resumed = resume
@@ -62,9 +64,17 @@ class Run:
         earlier = read_run_description(folder / CHECKPOINT) if resume else None
         if resume:
             read_history(folder)  # a newer release's is refused before any work
-        images = RunData(data, extra, self.config.held_out_share, earlier)
+        images = RunData(data, extra, self.config.held_out_share, earlier, background)
         training, validation = images.training, images.held_out
         self.digest, self.held_out, self._split = images.digest, validation, images.split
+        self._validated_classes = images.validated_classes
+        if recipe.network.head.type == "cascade_rcnn" and all(
+            image.unlabelled_ids for image in training.images
+        ):
+            raise UavDetectionError(
+                "A cascade_rcnn head learns what is no object only from images that label every "
+                "class, and there are none. Add such a data set, or use a dense head."
+            )
 
         torch.manual_seed(self.config.seed)
         network = Network(recipe.network, len(training.classes))
@@ -92,7 +102,7 @@ class Run:
             terms=terms,
         )
         check_images(validation.images)
-        self.batches = Batches(training, recipe, processes.rank, processes.count)
+        self.batches = Batches(training, recipe, processes.rank, processes.count, images.background)
         self._last_step = self.config.steps
         if self.config.epochs:
             self._last_step = math.ceil(
@@ -141,7 +151,7 @@ class Run:
         self._save()  # validation can take minutes, in which the run may be killed
         progress = self.state.progress
         info = dataclasses.replace(self.info, training_steps=progress.steps)
-        detector = Detector(TorchRuntime(self.state.average, info))
+        detector = Detector(TorchRuntime(self.state.average, info), classes=self._validated_classes)
         scores = score(self.held_out, detect_all(detector, self.held_out))
         logger.info(
             "%.1f min, step %d: held-out AP %.4f, AP50 %.4f",

@@ -120,7 +120,7 @@ class TrainingState:
         # The heads sample at random, and a resumed run must draw what this one would have.
         torch.manual_seed(config.seed + steps * self.processes.count + self.processes.rank)
         images = batch[0].to(self.device, non_blocking=True)
-        targets = Targets(*(tensor.to(self.device, non_blocking=True) for tensor in batch[1]))
+        targets = batch[1].to(self.device)
         losses = self._pass(images, targets)
         for optimiser in self.optimisers.values():
             self.scaler.unscale_(optimiser)

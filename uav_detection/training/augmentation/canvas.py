@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from uav_detection.core.frame import Pixels
 from uav_detection.core.resizing import PADDING
 from uav_detection.datasets.labelled import LabelledImage
+from uav_detection.nets.targets import UNLABELLED_STRIDE
 
 Array = NDArray[Any]
 Region = tuple[int, int, int, int]  # left, top, right, bottom
@@ -38,6 +39,7 @@ class Canvas:
         self.xyxy = np.zeros((0, 4))
         self.class_ids = np.zeros(0, np.int64)
         self._full_areas = np.zeros(0)  # of the boxes, before anything cut them
+        self._tiles: list[tuple[Region, tuple[int, ...]]] = []  # with their unlabelled classes
 
     def quarters(self, random: np.random.Generator) -> list[Region]:
         """Four regions that meet near the middle."""
@@ -69,6 +71,7 @@ class Canvas:
             return np.sort(corners, axis=1).reshape(-1, 4)
 
         self._cover(region)
+        self._tiles.append((region, image.unlabelled_ids))
         self._ignore(_within(moved(image.ignored_xyxy), region))
         whole = moved(image.xyxy)
         visible = _within(whole, region)
@@ -78,6 +81,16 @@ class Canvas:
         self.class_ids = np.concatenate([self.class_ids, image.class_ids[kept]])
         self._full_areas = np.concatenate([self._full_areas, _area(whole[kept])])
         return window
+
+    def unlabelled(self, classes: int) -> Array:
+        """(rows, columns, classes): what the tile at each cell's middle does not label."""
+        mask = np.zeros((*np.array(self.ignored.shape) // UNLABELLED_STRIDE, classes), bool)
+        for region, class_ids in self._tiles:
+            left, top, right, bottom = -(
+                (UNLABELLED_STRIDE // 2 - np.array(region)) // UNLABELLED_STRIDE
+            )
+            mask[top:bottom, left:right] = np.isin(np.arange(classes), class_ids)
+        return mask
 
     def _ignore(self, xyxy: Array) -> None:
         for left, top, right, bottom in xyxy[_area(xyxy) > 0].round().astype(int):
