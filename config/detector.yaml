@@ -5,6 +5,7 @@
     backend: auto             # or a runtime such as tensorrt, openvino or onnxruntime
     conf: -1.0                # the lowest score to publish; -1 takes the model's own
     # classes: [car, van]     # all, if left out
+    # rename: [van=car, people=pedestrian]  # OLD=NEW merges classes, and OLD= drops one
     max_detections: 1000
     tiles: 0                  # the most for a frame; 1 is fastest, and 0 chooses by its size
     track: false

@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uav_detection.core.class_lists import split_names
+from uav_detection.core.class_lists import Renames
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import find_model
 from uav_detection.core.settings import DetectorSettings
 from uav_detection.core.terms import log_terms
-from uav_detection.errors import UavDetectionError, suggest
+from uav_detection.errors import UavDetectionError
 from uav_detection.inference.backends import start_runtime
+from uav_detection.inference.reported_classes import ReportedClasses
 from uav_detection.inference.runtime import Runtime
 from uav_detection.inference.suppression import one_box_each, suppress
 from uav_detection.inference.tiling import Region, Tiling, halves, plan_tiles, scale_of
@@ -53,7 +54,8 @@ def check_settings(
     classes: Sequence[str] | str | None,
     max_detections: int,
     tiles: int,
-) -> list[bool]:
+    rename: Renames = None,
+) -> ReportedClasses:
     """Raises unless a `Detector` can have these settings. Returns which classes it would report."""
     if conf is not None and not 0 <= conf <= 1:
         raise UavDetectionError(f"conf must be from 0 to 1, not {conf}.")
@@ -61,13 +63,7 @@ def check_settings(
         raise UavDetectionError(f"max_detections must be 1 or more, not {max_detections}.")
     if tiles < 0:
         raise UavDetectionError(f"tiles must be 0 or more, not {tiles}.")
-    classes = split_names(classes, info.classes)
-    for name in classes:
-        if name not in info.classes:
-            raise UavDetectionError(
-                f"The model has no class '{name}'. {suggest(str(name), info.classes)}"
-            )
-    return [not classes or name in classes for name in info.classes]
+    return ReportedClasses(info.classes, rename, classes)
 
 
 class Detector:
@@ -78,6 +74,8 @@ class Detector:
         backend: A runtime's name, or "auto" for the fastest one that works.
         conf: The lowest score to report. The default is the model's own.
         classes: The class names to report, as a list or separated by commas. The default is all.
+        rename: New names by old ones, or OLD=NEW pairs as for `classes`. Classes with one new name
+            merge, an empty one drops the class, and "*" stands for all others.
         max_detections: The most objects to report for a frame.
         tiles: The most tiles to cut a frame into. 1 is fastest, and 0 chooses by the frame's size.
     """
@@ -89,16 +87,17 @@ class Detector:
         backend: str = DetectorSettings.backend,
         conf: float | None = None,
         classes: Sequence[str] | str | None = None,
+        rename: Renames = DetectorSettings.rename,
         max_detections: int = DetectorSettings.max_detections,
         tiles: int = DetectorSettings.tiles,
     ) -> None:
         # The settings are checked first, because building an engine can take minutes.
         source = model if isinstance(model, Runtime) else find_model(model)
-        self.classes = source.info.classes
+        self._classes = check_settings(source.info, conf, classes, max_detections, tiles, rename)
+        self.classes, self._wanted = self._classes.names, self._classes.wanted
         self.conf = source.info.conf if conf is None else conf
         self.max_detections, self.tiles = max_detections, tiles
         self._announced: set[tuple[int, int]] = set()
-        self._wanted = np.array(check_settings(source.info, conf, classes, max_detections, tiles))
         self._reported: set[str] = set()
         if isinstance(source, Runtime):
             self.runtime = source
@@ -199,13 +198,13 @@ class Detector:
         return merge(tiling, whole, tiles)
 
     def _objects(self, view: View, conf: float) -> Detections:
-        eligible, limit = (view.scores >= conf) & self._wanted, self.max_detections
+        (scores, eligible), limit = self._classes.scores(view.scores, conf), self.max_detections
         scoring = conf <= _SCORING_CONF
         enough = limit + 1 if scoring else eligible.size + 1  # merging leaves fewer
         rows, class_ids = suppress(
-            view.xyxy, view.scores, eligible, enough, self.runtime.info.overlap_limit
+            view.xyxy, scores, eligible, enough, self.runtime.info.overlap_limit
         )
-        found = Detections(view.xyxy[rows], view.scores[rows, class_ids], class_ids, self.classes)
+        found = Detections(view.xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
         if not scoring:
             found = one_box_each(found)
         truncation = ""

@@ -62,7 +62,13 @@ def test_filters_change_live_and_bad_values_are_refused_with_the_reason(scene):
         expected = Detector(conf=0.125, classes="van,bus", max_detections=7)(scene.frame)
         assert_same_objects(rig.ask(scene.frame), expected, at_least=3)
         rig.wait(lambda: labels[-1].threshold == 0.125)
+        assert rig.set(rename=["van=bus", "*="], classes="").successful
+        merged = Detector(conf=0.125, rename="van=bus,*=", max_detections=7)(scene.frame)
+        assert_same_objects(rig.ask(scene.frame), merged, at_least=3)
+        rig.wait(lambda: [each.class_name for each in labels[-1].class_map] == ["bus"])
+        assert rig.set(rename="", classes=["van", "bus"]).successful
         for change, reason in (
+            ({"rename": "cars=vehicle"}, "Did you mean 'car'"),
             ({"conf": 1.5}, "out of range"),
             ({"conf": -0.5}, "from 0 to 1"),
             ({"conf": "high"}, "cannot be 'high'"),

@@ -88,10 +88,12 @@ def test_the_evaluator_counts_dropped_frames_as_misses(tmp_path, scene):
     settings = f"recording:={bag}", f"truth:={tmp_path}/labels", f"json:={tmp_path}/live.json"
     namespace = ["-r", "__ns:=/replay"]
     with running([*node_command("max_rate:=2", "conf:=0.3", "classes:=car"), *namespace]):
+        settings += ("rename:=car=vehicle,van=vehicle", "classes:=vehicle")
         command = node_command(*settings, f"report:={tmp_path}", executable="evaluator")
         output = subprocess.check_output([*command, *namespace], text=True, timeout=120)
     live = json.loads((tmp_path / "live.json").read_text())
     offline = live["offline"]
+    assert list(live["classes"]) == list(offline["classes"]) == ["vehicle"]
     assert 0 < live["answered_frames"] < offline["answered_frames"] == 12
     assert live["ap_of_answered_frames"] == pytest.approx(offline["ap"], abs=0.005)
     assert live["recall"] == pytest.approx(offline["recall"] * live["coverage"])

@@ -80,7 +80,7 @@ def _open_recording(
 @options.option_for(_SCORING["truth_topic"])
 @options.option_for(_SCORING["truth"], type=_EXISTING)
 @options.option_for(_SCORING["first_frame"])
-@options.options_for(DetectorSettings, but="conf classes max_detections")
+@options.options_for(DetectorSettings, but="conf classes rename max_detections")
 @options.option_for(DetectorSettings.table()["max_detections"], default=MAX_DETECTIONS)
 @options.option_for(
     DetectorSettings.table()["conf"], show_default=f"{SCORE_FLOOR}, or with no truth the model's"
@@ -92,7 +92,7 @@ def _open_recording(
 @click.option("--results-classes", help="The names of a results file's class numbers, in order.")
 @options.option_for(_SCORING["protocol"], type=click.Choice(list(PROTOCOLS)))
 @click.option("--classes", "only", help="Score only these classes, separated by commas.")
-@click.option("--rename", multiple=True, metavar="OLD=NEW", help="A class's name, on either side.")
+@options.rename
 @options.option_for(_SCORING["json"], "--json", "json_file", type=_NEW)
 @options.option_for(_SCORING["report"], type=_NEW)
 @click.option("--compare", type=_EXISTING, multiple=True, help="Another run's --json file.")
@@ -110,7 +110,7 @@ def evaluate(
     results_classes: str | None,
     protocol: str,
     only: str | None,
-    rename: tuple[str, ...],
+    rename: list[str] | None,
     json_file: Path | None,
     report: Path | None,
     compare: tuple[Path, ...],
@@ -145,6 +145,7 @@ def evaluate(
         model = find_model(settings.model)
         choice = ClassChoice.parse(rename, only, recording.classes + model.info.classes)
         ClassMapping(recording, model.info.classes, True, choice)  # fails before the long part
+        settings.rename, choice = choice.handed_to(model.info.classes)
         if recording.truth and not options.is_given("conf"):
             settings.conf = SCORE_FLOOR
         found = predict_frames(recording, Pipeline(settings), model.name, condition)

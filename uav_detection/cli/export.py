@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from uav_detection.cli import options
 from uav_detection.core.files import check_writable
 from uav_detection.core.model_files import find_model
 from uav_detection.errors import needs_train_extra
@@ -22,8 +23,11 @@ int8_option = click.option(
 @click.command()
 @click.argument("weights")
 @int8_option
-def export(weights: str, data: Path | None) -> None:
+@options.data_rename
+def export(weights: str, data: Path | None, rename: list[str] | None) -> None:
     """Write the ONNX graphs beside a .safetensors model."""
+    if not data:
+        options.refuse_given("rename", "is for the data set of --int8")
     with needs_train_extra():
         from uav_detection.training.export import export as export_model
         from uav_detection.training.quantising import quantise
@@ -32,5 +36,5 @@ def export(weights: str, data: Path | None) -> None:
     check_writable(model.path.parent)
     for path in export_model(model):
         click.echo(path)
-    for path in quantise(model, data) if data else ():
+    for path in quantise(model, data, rename) if data else ():
         click.echo(path)

@@ -22,6 +22,7 @@ out_option = click.option(
 @click.argument("model")
 @click.argument("member")
 @options.training_data
+@options.data_rename
 @out_option
 @click.option(
     "--weight",
@@ -30,11 +31,19 @@ out_option = click.option(
 )
 @options.overwrite
 def join(
-    model: str, member: str, data: Path, out: Path, weight: float | None, overwrite: bool
+    model: str,
+    member: str,
+    data: Path,
+    out: Path,
+    weight: float | None,
+    overwrite: bool,
+    rename: list[str] | None,
 ) -> None:
     """Make an ensemble of two models. DATA's held-out images set its threshold."""
     with needs_train_extra():
         from uav_detection.training.ensembles import make_ensemble
 
-    for path in make_ensemble(find_model(model), find_model(member), weight, data, out, overwrite):
+    for path in make_ensemble(
+        find_model(model), find_model(member), weight, data, out, overwrite, rename
+    ):
         click.echo(path)

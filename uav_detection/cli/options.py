@@ -32,6 +32,10 @@ def _value_type(setting: Setting) -> Any:
     return type(setting.default)
 
 
+def _list_or_none(_context: object, _option: object, values: tuple[str, ...]) -> list[str] | None:
+    return list(values) or None
+
+
 def option_for(setting: Setting, *names: str, **changes: Any) -> Callable[[Command], Command]:
     """A setting as an option. `names` and `changes` are as for `click.option`."""
     attributes: dict[str, Any] = {"help": f"{setting.description}."}
@@ -41,6 +45,8 @@ def option_for(setting: Setting, *names: str, **changes: Any) -> Callable[[Comma
         attributes["type"] = _value_type(setting)
         if setting.default != "":
             attributes |= {"default": setting.default, "show_default": True}
+    if setting.name == "rename":  # may be repeated
+        attributes |= {"multiple": True, "metavar": "OLD=NEW", "callback": _list_or_none}
     return click.option(*names or [_flag(setting.name)], **attributes | changes)
 
 
@@ -76,6 +82,10 @@ def telemetry_topics(command: Command) -> Command:
 
 model = option_for(DetectorSettings.table()["model"])
 backend = option_for(DetectorSettings.table()["backend"])
+rename = option_for(DetectorSettings.table()["rename"])
+data_rename = option_for(
+    DetectorSettings.table()["rename"], help="The renaming of DATA's classes, as in training."
+)
 track = option_for(PipelineSettings.table()["track"])
 topic = option_for(PlaybackSettings.table()["bag_topic"], "--topic")
 overwrite = option_for(ScoringSettings.table()["overwrite"])

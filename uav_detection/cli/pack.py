@@ -18,6 +18,7 @@ from uav_detection.errors import needs_train_extra
 @click.argument("weights")
 @out_option
 @int8_option
+@options.data_rename
 @click.option(
     "--max-untiled-size",
     type=(click.IntRange(1), click.IntRange(1)),
@@ -34,14 +35,19 @@ def pack(
     weights: str,
     out: Path,
     data: Path | None,
+    rename: list[str] | None,
     max_untiled_size: tuple[int, int] | None,
     terms: tuple[str, ...],
     overwrite: bool,
 ) -> None:
     """Write a model as the shipped ones are stored: its weights once, in FP16."""
+    if not data:
+        options.refuse_given("rename", "is for the data set of --int8")
     with needs_train_extra():
         from uav_detection.training.packing import pack as pack_model
 
-    for path in pack_model(find_model(weights), out, overwrite, data, max_untiled_size, terms):
+    for path in pack_model(
+        find_model(weights), out, overwrite, data, max_untiled_size, terms, rename
+    ):
         click.echo(path)
     log_terms(find_model(out).info.terms)

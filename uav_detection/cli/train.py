@@ -33,6 +33,7 @@ from uav_detection.errors import needs_train_extra
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder of images that hold no objects, to teach false alarms away.",
 )
+@options.rename
 @options.minutes
 @options.steps
 @click.option("--resume", is_flag=True, help="Continue the run in --out.")
@@ -44,11 +45,12 @@ def train(
     recipe: str | None,
     extra: tuple[Path, ...],
     background: tuple[Path, ...],
+    rename: list[str] | None,
     minutes: float | None,
     steps: int | None,
     resume: bool,
 ) -> None:
-    """Train a model on VisDrone-DET, UAVDT, COCO or YOLO data.
+    """Train a model on VisDrone-DET, UAVDT, COCO, YOLO or Pascal VOC data.
 
     MORE data sets are trained on too, each for the classes that it labels.
     Only DATA is validated on.
@@ -68,6 +70,8 @@ def train(
         settings = fine_tuning_recipe(find_model(model), recipe or "fine_tune")
     else:
         settings = load_recipe(recipe or "fasterdet")
+    if rename:
+        settings = settings.changed({"training": {"rename": rename}})
     with join_processes() as processes:
         run = Run(settings.changed(budget), data, out, processes, resume, more + extra, background)
         finished = run.train(stop_on_signals())

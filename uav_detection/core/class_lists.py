@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from uav_detection.errors import UavDetectionError
+from uav_detection.errors import UavDetectionError, suggest
+
+Renames = Mapping[str, str] | Sequence[str] | str | None
+_OTHERS = "*"
 
 
 def _take(text: str, stop: str, known: Iterable[str]) -> tuple[str, str]:
@@ -28,14 +31,45 @@ def split_names(names: Sequence[str] | str | None, known: Sequence[str] = ()) ->
     return tuple(filter(None, taken))
 
 
-def parse_renames(pairs: Sequence[str] | str, known: Sequence[str] = ()) -> dict[str, str]:
-    """From a list of OLD=NEW, or from one text with commas between them."""
+def parse_renames(pairs: Renames, known: Sequence[str] = ()) -> dict[str, str]:
+    """From texts of OLD=NEW, with commas between them. An empty NEW drops the class."""
+    if isinstance(pairs, Mapping):
+        return dict(pairs)
     renames: dict[str, str] = {}
-    stop = "," if isinstance(pairs, str) else "\0"
-    for text in [pairs] if isinstance(pairs, str) else pairs:
+    for text in [pairs] if isinstance(pairs, str) else pairs or ():
         while text := text.lstrip(", "):
-            old, text = _take(text, "=", known)
-            new, text = _take(text, stop, known)
-            if not (old and new) or renames.setdefault(old, new) != new:
+            old, rest = _take(text, "=", known)
+            has_sign = bool(rest) or text.endswith("=")
+            # In a list's entry, a comma is part of the name unless another pair follows.
+            more = isinstance(pairs, str) or re.search(",(.*=| *$)", rest)
+            new, text = _take(rest, "," if more else "\0", known)
+            if not (old and has_sign) or renames.setdefault(old, new) != new:
                 raise UavDetectionError("Rename each class on its own and once, as OLD=NEW.")
     return renames
+
+
+def new_name(name: str, renames: Mapping[str, str]) -> str | None:
+    """None if the class is dropped. `*` stands for each class that is no OLD and no NEW."""
+    other = name if name in renames.values() else renames.get(_OTHERS, name)
+    return renames.get(name, other) or None
+
+
+def new_classes(classes: Iterable[str], renames: Mapping[str, str]) -> tuple[str, ...]:
+    """Each in the place of the first class that it takes in."""
+    return tuple(dict.fromkeys(filter(None, (new_name(name, renames) for name in classes))))
+
+
+def check_renames(renames: Mapping[str, str], known: Collection[str]) -> None:
+    for old, new in renames.items():
+        if old != _OTHERS and old not in known:
+            raise UavDetectionError(f"No class '{old}' to rename. {suggest(old, sorted(known))}")
+        if not isinstance(new, str) or re.search(r"[\x00-\x1f]", new):  # ROS would cut at a NUL
+            raise UavDetectionError(f"{new!r} cannot be the name of a class.")
+    if known and not new_classes(known, renames):
+        raise UavDetectionError("The renaming drops every class. Keep one, as in car=car.")
+
+
+def renames_for(classes: Iterable[str], renames: Mapping[str, str]) -> str:
+    """The text that does the same to these classes, and names no others."""
+    pairs = ((name, new_name(name, renames) or "") for name in classes if renames)
+    return ",".join("=".join('"' + n.replace('"', '""') + '"' for n in pair) for pair in pairs)

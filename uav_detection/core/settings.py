@@ -77,6 +77,11 @@ class DetectorSettings(Settings):
     classes: str | list[str] = _setting(
         "", "The classes to report, separated by commas. Empty means all"
     )
+    rename: str | list[str] = _setting(
+        "",
+        "OLD=NEW for each class to rename, separated by commas. Classes with one NEW merge, "
+        "an empty NEW drops the class, and * stands for all others",
+    )
     max_detections: int = _setting(1000, "The most objects to report for a frame", (1, 2**31 - 1))
     tiles: int = _setting(
         0, "The most tiles for a frame. 1 is fastest, and 0 chooses by its size", (0, 10000)
@@ -88,6 +93,7 @@ class DetectorSettings(Settings):
         return {
             "conf": None if self.conf == MODELS_OWN else self.conf,
             "classes": self.classes,
+            "rename": self.rename,
             "max_detections": self.max_detections,
             "tiles": self.tiles,
         }
@@ -173,7 +179,10 @@ class ScoringSettings(Settings):
         live=False,
     )
     protocol: str = _setting("coco", "The scoring protocol: coco, visdrone or uavdt", live=False)
-    rename: str = _setting("", "OLD=NEW for each class to rename, separated by commas", live=False)
+    rename: str = _setting(
+        "", "OLD=NEW for each class of the model or the truth, separated by commas", live=False
+    )
+    classes: str = _setting("", "The classes to report and score, separated by commas", live=False)
     json: str = _setting("", "A file for every figure", live=False)
     report: str = _setting("", "A folder, or an .html file, for the report", live=False)
     overwrite: bool = _setting(False, "Replace output files that exist", live=False)

@@ -8,12 +8,14 @@ import logging
 from collections import Counter
 from pathlib import Path
 
+from uav_detection.core.class_lists import Renames
 from uav_detection.core.ordering import in_natural_order
 from uav_detection.core.suffixes import files_ending
 from uav_detection.datasets.coco import find_coco
 from uav_detection.datasets.hit_uav import find_hit_uav
 from uav_detection.datasets.labelled import Dataset, joined
 from uav_detection.datasets.published import is_from_visdrone
+from uav_detection.datasets.renaming import renamed, renames_of
 from uav_detection.datasets.splits import HELD_OUT_SHARE, Part, split_named
 from uav_detection.datasets.uavdt import find_uavdt
 from uav_detection.datasets.visdrone import find_visdrone
@@ -83,9 +85,12 @@ def split_for_training(
     return hold_out(training, share)
 
 
-def read_with_held_out(path: Path) -> tuple[Dataset, Dataset]:
+def read_with_held_out(path: Path, rename: Renames = None) -> tuple[Dataset, Dataset]:
     """The training images, and those that a run with the default share validates on."""
-    return split_for_training(*read_for_training(path), HELD_OUT_SHARE)
+    whole, own = read_for_training(path)
+    renames = renames_of([whole], rename)
+    own = own and renamed(own, renames)
+    return split_for_training(renamed(whole, renames), own, HELD_OUT_SHARE)
 
 
 def _for_scoring(parts: list[Dataset], path: Path) -> Dataset:

@@ -13,12 +13,12 @@ from typing import Any
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.msg import Parameter as ParameterMessage
-from rcl_interfaces.srv import GetParameters
+from rcl_interfaces.srv import GetParameters, SetParametersAtomically
 from rclpy.parameter import Parameter
 
-from uav_detection.core.class_lists import parse_renames, split_names
+from uav_detection.core.class_lists import parse_renames
 from uav_detection.core.files import expand_home
-from uav_detection.core.model_files import find_model
+from uav_detection.core.model_files import Model, find_model
 from uav_detection.core.settings import GroundSettings, PipelineSettings, ScoringSettings
 from uav_detection.datasets.flights import BagRecording
 from uav_detection.errors import UavDetectionError, suggest
@@ -30,6 +30,7 @@ from uav_detection.evaluation.predicting import predict_frames
 from uav_detection.evaluation.protocols import MAX_DETECTIONS, PROTOCOLS
 from uav_detection.formats import read_results
 from uav_detection.formats.reading import Results
+from uav_detection.inference.reported_classes import ReportedClasses
 from uav_detection.io.bags.message_types import DETECTIONS
 from uav_detection.io.bags.writing import BagWriter
 from uav_detection.io.sources.bag import BagSource
@@ -62,7 +63,7 @@ class Evaluator(Playback):
         if scoring.protocol not in PROTOCOLS:
             raise UavDetectionError(f"No such protocol. {suggest(scoring.protocol, PROTOCOLS)}")
         self._protocol = PROTOCOLS[scoring.protocol]
-        self._renames = scoring.rename
+        self._scoring = scoring
         truth, json_file, report = (
             expand_home(text) if text else None
             for text in (scoring.truth, scoring.json, scoring.report)
@@ -97,6 +98,32 @@ class Evaluator(Playback):
                     return reply.result()
         return None
 
+    def _agree_on_classes(
+        self, settings: PipelineSettings, model: Model
+    ) -> tuple[ClassChoice, tuple[str, ...]]:
+        """Changes `settings` and the node alike. Returns what to score, and the node's classes."""
+        own = model.info.classes
+        renames = parse_renames(
+            self._scoring.rename or settings.rename, self._recording.classes + own
+        )
+        settings.classes = self._scoring.classes or settings.classes
+        settings.rename, choice = ClassChoice(renames).handed_to(own)
+        reported = ReportedClasses(own, settings.rename, settings.classes)
+        if settings.classes:
+            choice = dataclasses.replace(choice, only=reported.wanted_names)
+        ClassMapping(self._recording, reported.names, True, choice)  # fails before playing
+        changes = [
+            Parameter(name, value=getattr(settings, name)).to_parameter_msg()
+            for name in ("rename", "classes")
+            if getattr(self._scoring, name)
+        ]
+        if changes:
+            service = SetParametersAtomically, "set_parameters_atomically"
+            reply = self._ask_node(*service, parameters=changes)
+            if reply and not reply.result.successful:
+                raise UavDetectionError(reply.result.reason)
+        return choice, reported.names
+
     def evaluate(self) -> None:
         with self._published:
             self.wait_for_detector()
@@ -107,10 +134,7 @@ class Evaluator(Playback):
                 **dict(zip(_SHARED, map(_value_of, reply.values), strict=True))
             )
             model = find_model(settings.model)
-            renames = parse_renames(self._renames, self._recording.classes + model.info.classes)
-            only = split_names(settings.classes, model.info.classes)
-            choice = ClassChoice(renames, tuple(renames.get(name, name) for name in only))
-            ClassMapping(self._recording, model.info.classes, True, choice)  # fails before playing
+            choice, classes = self._agree_on_classes(settings, model)
             self.play()
             rest = Transition(id=Transition.TRANSITION_DEACTIVATE)  # or it would miss its camera
             self._ask_node(ChangeState, "change_state", transition=rest)
@@ -122,7 +146,7 @@ class Evaluator(Playback):
         live = dataclasses.replace(
             live,
             name=f"{model.name} live",
-            classes=model.info.classes,
+            classes=classes,
             latency_covers="from a frame's turn in the bag to the receipt of its detections",
         )
         logger.info("Detecting in every frame, for the offline score")

@@ -130,7 +130,9 @@ def detector_and_player(
         "output": "screen",
         "on_exit": end_launch if recording else fail_launch_later,
     }
-    overrides = given(context, {**kinds_of(SETTINGS), "use_sim_time": bool})
+    # The evaluator's `rename` may name the truth's classes too, so it hands the node its part.
+    own = {name: kind for name, kind in kinds_of(SETTINGS).items() if name not in player_kinds}
+    overrides = given(context, {**own, "use_sim_time": bool})
     files = parameter_files(arguments["preset"], arguments["params_file"])
     parameters = [
         *(copy_without(file, overrides) if overrides else file for file in files),

@@ -84,7 +84,11 @@ class ModelKeeper:
             old, new = self.running.settings, self.wanted.settings
             if self.running.source != self.wanted.source:  # new classes are the new model's
                 new = dataclasses.replace(
-                    new, model=old.model, backend=old.backend, classes=old.classes
+                    new,
+                    model=old.model,
+                    backend=old.backend,
+                    classes=old.classes,
+                    rename=old.rename,
                 )
             self.running = Choice(self.running.model, new)
             if self._detector:

@@ -22,14 +22,15 @@ class ModelTopics:
         self._version = 0
 
     def update(self) -> None:
-        """Publish if the model, its runtime or its threshold has changed."""
+        """Publish if the model, its runtime, its classes or its threshold has changed."""
         running, detector = self._models.running, self._models.detector
         if not running or not detector:
             return
         method = f"uav_detection {running.model.name} on {detector.runtime.description}"
-        if (running.model, method, detector.conf) == self._published:
+        state = running.model, method, detector.conf, detector.classes
+        if state == self._published:
             return
-        self._published = running.model, method, detector.conf
+        self._published = state
         self._version += 1
         header = Header(stamp=self._clock.now().to_msg())
         classes = [

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from uav_detection.core.class_lists import Renames
 from uav_detection.core.terms import merged_terms, terms_named_in
 from uav_detection.datasets.background import read_background
 from uav_detection.datasets.finding import is_dataset, read_for_training, split_for_training
 from uav_detection.datasets.labelled import Dataset, LabelledImage
 from uav_detection.datasets.published import terms_of
+from uav_detection.datasets.renaming import renamed, renames_of
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.images import find_images
 from uav_detection.training.folder import digest_of
@@ -90,9 +92,13 @@ class RunData:
         share: float,
         earlier: dict[str, Any] | None,
         background: Sequence[Path] = (),
+        rename: Renames = None,
     ) -> None:
         whole, own = read_for_training(path)
-        classes, extras = _share_classes(whole, [_read_extra(each) for each in extra])
+        extras = [_read_extra(each) for each in extra]
+        renames = renames_of([whole, *extras], rename)
+        whole, own = renamed(whole, renames), own and renamed(own, renames)
+        classes, extras = _share_classes(whole, [renamed(each, renames) for each in extras])
         empty = [Dataset(classes, read_background(each)) for each in background]
         images = whole.images + (own.images if own else ())
         _check_empty(empty, images + tuple(image for part in extras for image in part.images))

@@ -6,6 +6,7 @@ import dataclasses
 import logging
 from pathlib import Path
 
+from uav_detection.core.class_lists import Renames
 from uav_detection.core.families.native import new_manifest
 from uav_detection.core.model_files import WEIGHTS, Model, check_new_model, find_model
 from uav_detection.core.terms import log_terms, merged_terms
@@ -38,7 +39,13 @@ def _ensemble_config(model: Model, member: Model, weight: float | None) -> Netwo
 
 
 def make_ensemble(
-    model: Model, member: Model, weight: float | None, data: Path, out: Path, overwrite: bool
+    model: Model,
+    member: Model,
+    weight: float | None,
+    data: Path,
+    out: Path,
+    overwrite: bool,
+    rename: Renames = None,
 ) -> list[Path]:
     """Write `model` with `member` inside it, in place of any second member that it had."""
     check_new_model(out, [model, member], overwrite)
@@ -46,7 +53,7 @@ def make_ensemble(
     first, second = (load_network(each.file(WEIGHTS), each.info) for each in (model, member))
     first.companion = second
     tensors = halved(first)
-    held_out = read_with_held_out(data)[1].with_classes(model.info.classes)
+    held_out = read_with_held_out(data, rename)[1].with_classes(model.info.classes)
     if not held_out.has_objects:
         raise UavDetectionError(f"The validation images of {data} have no labelled objects.")
 

@@ -15,6 +15,7 @@ import onnx
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from uav_detection.core.class_lists import Renames
 from uav_detection.core.files import atomic_path
 from uav_detection.core.model_files import WEIGHTS, Model, all_files, check_new_model, find_model
 from uav_detection.core.packed_graphs import KERNELS_KEY, Derivation, checksum
@@ -71,6 +72,7 @@ def pack(
     int8_data: Path | None = None,
     max_untiled_size: tuple[int, int] | None = None,
     terms: Sequence[str] = (),
+    rename: Renames = None,
 ) -> list[Path]:
     """Write a model in the shipped form, in place of all the files of any model at `out`."""
     check_new_model(out, [model], overwrite)
@@ -84,7 +86,7 @@ def pack(
         write_model(path, halved(load_network(model.file(WEIGHTS), info)), info)
         rounded, weights = find_model(path), load_file(path)
         graphs = export(rounded) if info.has_graphs else []
-        graphs += quantise(rounded, int8_data) if int8_data else []
+        graphs += quantise(rounded, int8_data, rename) if int8_data else []
         files = {out: path.read_bytes()}
         files |= {out.with_name(graph.name): _packed(graph, weights) for graph in graphs}
     for path, content in files.items():

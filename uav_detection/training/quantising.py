@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from uav_detection.core.class_lists import Renames
 from uav_detection.core.files import atomic_path
 from uav_detection.core.model_files import (
     GRAPH,
@@ -81,7 +82,7 @@ def _with_int8(model: Model, seen: dict[str, Activations], symmetric: bool) -> o
     return quantised
 
 
-def quantise(model: Model, data: Path) -> list[Path]:
+def quantise(model: Model, data: Path, rename: Renames = None) -> list[Path]:
     """Write the INT8 graphs beside the model, unless they lose too much on held-out images."""
     if not model.info.has_graphs or any(
         "int8" not in each.precisions for each in model.info.trunks
@@ -90,7 +91,7 @@ def quantise(model: Model, data: Path) -> list[Path]:
             f"{model.name} cannot run in INT8, which needs a dense head, and no MSP, "
             "ConvNeXt or ensemble."
         )
-    training, held_out = read_with_held_out(data)
+    training, held_out = read_with_held_out(data, rename)
     held_out = held_out.with_classes(model.info.classes)
     spacing = max(1, len(training.images) // _CALIBRATION_IMAGES)
     seen = calibrate(model, training.images[::spacing][:_CALIBRATION_IMAGES])

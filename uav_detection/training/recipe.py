@@ -67,6 +67,7 @@ class SgdConfig(Settings):
 class TrainingConfig(Settings):
     start_from: str | None = None  # a model whose weights are taken wherever they fit
     teacher: str | None = None  # a more accurate model with the same classes, to distil
+    rename: str | tuple[str, ...] = ()  # OLD=NEW for the data's classes
     minutes: PositiveFloat | None = None
     epochs: PositiveInt | None = None
     steps: PositiveInt | None = None

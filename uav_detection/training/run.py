@@ -64,7 +64,9 @@ class Run:
         earlier = read_run_description(folder / CHECKPOINT) if resume else None
         if resume:
             read_history(folder)  # a newer release's is refused before any work
-        images = RunData(data, extra, self.config.held_out_share, earlier, background)
+        images = RunData(
+            data, extra, self.config.held_out_share, earlier, background, self.config.rename
+        )
         training, validation = images.training, images.held_out
         self.digest, self.held_out, self._split = images.digest, validation, images.split
         self._validated_classes = images.validated_classes
