@@ -17,6 +17,7 @@ from uav_detection.core.settings import GroundSettings, PipelineSettings
 from uav_detection.core.stopping import uninterrupted
 from uav_detection.formats import writers
 from uav_detection.formats.coco import CocoWriter
+from uav_detection.formats.labels import LabelsWriter
 from uav_detection.formats.pictures import drawing_writer
 from uav_detection.formats.writing import Writer
 from uav_detection.io.exif import photo_stamps
@@ -36,6 +37,9 @@ def _check_format(name: str, out: Path | None, settings: PipelineSettings) -> No
         raise click.UsageError(f"--format {name} needs --mount or --gimbal.")
     if writer is not CocoWriter:
         options.refuse_given("annotations", "is for --format coco")
+    if writer is LabelsWriter:
+        reason = "would list the other classes with no boxes. Drop them with --rename OLD="
+        options.refuse_given("classes", reason)
     if not writer.needs_targets:
         unused = [*GroundSettings.table(), *(f"{role}_topic" for role in telemetry_inputs())]
         able = " or ".join(key for key, each in writers().items() if each.needs_targets)
@@ -60,7 +64,7 @@ def _close(output: Writer) -> None:
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
-    help="The result file, a new bag, or a folder for visdrone.  [default: standard output]",
+    help="The result file or folder, or a new bag.  [default: standard output]",
 )
 @click.option(
     "--draw", type=click.Path(path_type=Path), help="Draw into an image, a video or a folder."
