@@ -138,6 +138,7 @@ def hit_uav(folder):
     flags = ["<difficult>1</difficult>" * (name == "Car") for name in names]
     things = [thing(name, [n, 20, n + 30, 60], flags[n]) for n, name in enumerate(names)]
     labels = dict.fromkeys("abc", xml(*things, database="The pegasus Database"))
+    labels["b"] = xml(*things)  # as LabelImg saves it again
     write(folder / "normal_xml", classic(labels, train="a", val="b", trainval="a\nb", test="c"))
     for split, stem in (("train", "a"), ("val", "b"), ("test", "c")):
         content = {

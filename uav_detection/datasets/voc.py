@@ -102,7 +102,8 @@ class _Folder:
         if count < len(labelled):
             logger.info("%d images have no XML, and count as background.", len(labelled) - count)
         dataset = Dataset(self._classes, tuple(labelled))
-        is_hit_uav = all(file.database == hit_uav.DATABASE for file in self._labels.values())
+        # LabelImg forgets the database of each file that a user corrects.
+        is_hit_uav = any(file.database == hit_uav.DATABASE for file in self._labels.values())
         return hit_uav.with_own_classes(dataset) if is_hit_uav else dataset
 
     def read_unlisted(self, keys: Sequence[str]) -> Dataset:

@@ -87,7 +87,7 @@ def read_voc_file(path: Path) -> VocFile | None:
         raise UavDetectionError(f"{path} is not valid XML: {error}.") from error
     if root.tag != "annotation":
         return None
-    database = _text(root, "source/database")
+    database = " ".join(_text(root, "source/database").split())
     offsets = next((v for key, v in _OFFSETS.items() if re.fullmatch(key, database)), (0,) * 4)
     objects: list[VocObject] = []
     place = "<size>"
