@@ -50,7 +50,7 @@ def main(path: Path) -> None:
     node, answers, arrays = rclpy.create_node("benchmark"), list[Any](), list[Any]()
     node.create_subscription(Detection2DArray, DETECTIONS_TOPIC, answers.append, 100)
     node.create_subscription(TargetArray, TARGETS_TOPIC, arrays.append, 100)
-    detector = _start("detector_node", "track:=true", f"mount:={MOUNT}", "object_height:=0")
+    detector = _start("detector_node", "track:=true", f"mount:={MOUNT}")
     player = _start("playback", f"recording:={path}")
     while player.poll() is None and detector.poll() is None:
         rclpy.spin_once(node, timeout_sec=0.1)

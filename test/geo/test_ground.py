@@ -287,8 +287,8 @@ def test_predict_writes_a_fly_overs_targets_as_geojson(tmp_path, scene, caplog):
     command = ["predict", str(bag), "--format", "geojson", "--classes", "car", "--track"]
     assert "needs --mount or --gimbal" in CliRunner().invoke(main, command).output
     assert "--gimbal-topic" in CliRunner().invoke(main, [*command, "--gimbal", "body"]).output
-    flat = ["--mount", "0,90,0", "--object-height", "0", "--out", str(tmp_path / "out")]
-    log = CliRunner().invoke(main, [*command, *flat]).output + caplog.text
+    down = ["--mount", "0,90,0", "--out", str(tmp_path / "out")]
+    log = CliRunner().invoke(main, [*command, *down]).output + caplog.text
     collection = json.loads((tmp_path / "out").read_text())
     features = collection["features"]
     assert f"Different objects: {len(features)} car" in log

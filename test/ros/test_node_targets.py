@@ -33,7 +33,7 @@ def test_a_played_fly_over_gives_ids_counts_positions_and_markers(tmp_path, scen
         for role, each in telemetry_inputs().items()
         for word in ("-r", f"{each.topic}:=playback/{role}")
     ]
-    command = node_command("track:=true", "mount:=0,90,0", "classes:=car", "object_height:=0")
+    command = node_command("track:=true", "mount:=0,90,0", "classes:=car")
     with running([*command, *remaps]) as rig:
         arrays, counts = rig.listen(TargetArray, "targets"), rig.listen(TrackCounts, "track_counts")
         markers = rig.listen(MarkerArray, "targets/markers")

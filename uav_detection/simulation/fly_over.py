@@ -1,7 +1,8 @@
-"""A virtual camera that flies over a labelled still, as if that lay flat on the ground."""
+"""A virtual camera that flies over a labelled still, as if that lay flat just above the ground."""
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, cast
@@ -16,6 +17,7 @@ from uav_detection.core.resizing import PADDING
 from uav_detection.datasets.labelled import IGNORED, LabelledImage
 from uav_detection.datasets.making_bags import TruthWriter, write_frame
 from uav_detection.geo.ground import offset_coordinates
+from uav_detection.geo.heights import usual_height
 from uav_detection.io.bags.message_types import FrameHeader, build, build_header
 from uav_detection.io.bags.writing import BagWriter
 from uav_detection.io.telemetry import telemetry_inputs
@@ -105,18 +107,19 @@ class FlyOver:
     ) -> None:
         truth = TruthWriter(bag, classes, stamp_of(0))
         places = self.on_ground(centres(self.labels.xyxy).astype(np.float64))
+        # A box's centre is taken as half-way up its object, so the still lies that high.
+        heights = [usual_height(classes[class_id]) for class_id in self.labels.class_ids]
+        lift = statistics.median(heights or [0]) / 2
         for number, view in enumerate(self.views(count)):
             header = FrameHeader(stamp_of(number, fps))
             in_map = build_header(FrameHeader(header.stamp, "map"))
             latitude, longitude = offset_coordinates(ORIGIN, view.position[None, :2])[0]
             status = build("sensor_msgs/NavSatStatus", 0, 1)
-            fix = in_map, status, latitude, longitude, self.height, np.zeros(9), 0
+            fix = in_map, status, latitude, longitude, self.height + lift, np.zeros(9), 0
+            pose = _pose(view.position + np.array([0, 0, lift]), view.yaw)
             for role, message in (
                 ("camera_info", self._camera_info(header)),
-                (
-                    "pose",
-                    build("geometry_msgs/PoseStamped", in_map, _pose(view.position, view.yaw)),
-                ),
+                ("pose", build("geometry_msgs/PoseStamped", in_map, pose)),
                 ("fix", build("sensor_msgs/NavSatFix", *fix)),
             ):
                 bag.write(f"/{telemetry_inputs()[role].topic}", header.stamp, message)
