@@ -176,7 +176,6 @@ def test_every_format_of_data_and_results(tmp_path, files, options):
 @pytest.mark.parametrize(
     ("found", "message"),
     [
-        ([], "has no results for the images of data, such as 'a'"),
         ([{**HIT, "image_id": 99}], "results for 1 images, such as '99'"),
         ([{**HIT, "category_id": 0}], "entry 0: category 0 is not one of the truth's (5 bus, 30"),
         ([{**HIT, "image_id": "a"}], "does not use the image ids"),
@@ -190,6 +189,18 @@ def test_every_format_of_data_and_results(tmp_path, files, options):
 def test_results_that_cannot_be_scored_name_the_cause(tmp_path, found, message):
     write(tmp_path, {**coco_set(), "found": found})
     assert message in refusal("data", "--results", "found")
+
+
+def test_a_model_that_finds_nothing_scores_zero(tmp_path):
+    write(tmp_path, {**coco_set(), "found": []})
+    scores = evaluate("data", "--results", "found", "--report", "report")
+    assert (scores["ap"], scores["coverage"]) == (0, 1)
+
+
+def test_results_may_be_wrapped_as_annotations(tmp_path):
+    write(tmp_path, {**coco_set(), "found": {"annotations": [HIT]}, "bare": [HIT]})
+    wrapped, bare = (evaluate("data", "--results", name)["ap"] for name in ("found", "bare"))
+    assert wrapped == bare > 0.5
 
 
 def test_results_in_other_pixels_or_classes_never_score_a_silent_zero(tmp_path):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from uav_detection.datasets.finding import read_with_held_out
+from uav_detection.datasets.finding import read_for_training, read_with_held_out
 from uav_detection.datasets.holding_out import hold_out
 from uav_detection.datasets.labelled import Dataset, LabelledImage, clip_of
 from uav_detection.datasets.neighbours import Neighbours
@@ -96,3 +96,13 @@ def test_visdrones_val_chooses_nothing_and_any_other_is_kept(tmp_path, folder, n
     assert image.path.parts[-3].endswith("train" if is_visdrone else "val")
     assert len(training.images) == 4 - is_visdrone
     assert bool(terms_of(training)) == is_visdrone
+
+
+@pytest.mark.parametrize("part", ["train", "val"])
+def test_training_on_the_val_folder_itself_is_pointed_out(tmp_path, caplog, part):
+    root = tmp_path / f"VisDrone2019-DET-{part}"
+    write_image(root / "images/a.png", np.zeros((20, 20, 3), np.uint8))
+    (root / "annotations").mkdir()
+    (root / "annotations/a.txt").write_text("1,1,9,9,1,4,0,0")
+    read_for_training(root)
+    assert ("Scores on it mean nothing" in caplog.text) == (part == "val")

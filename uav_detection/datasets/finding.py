@@ -129,6 +129,11 @@ def read_for_training(path: Path) -> tuple[Dataset, Dataset | None]:
         found = ", ".join(sorted({str(part.split) for part in parts}))
         raise UavDetectionError(f"{path} has no training split. It has: {found}.")
     dataset = joined(training)
+    if (named := split_named(path.resolve().name)) in ("val", "test") and not parts[0].split:
+        logger.warning(
+            "%s is named as a %s split. Scores on it mean nothing for a model that it trains.",
+            *(path, named),
+        )
     validation = [part.read() for part in parts if part.split == "val"]
     trained_on = {image.path.resolve() for image in dataset.images}
     if any(image.path.resolve() in trained_on for part in validation for image in part.images):

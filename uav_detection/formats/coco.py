@@ -116,8 +116,9 @@ def _entries(results: Results) -> tuple[list[_Entry], tuple[str, ...]]:
     entries = parse_json(results.text(), path)
     files, names = {}, {}
     if isinstance(entries, dict):
-        document = CocoFile(path, results.text())
-        files, names = {id_text(i.id): i.name for i in document.images}, document.categories
+        if "images" in entries or "categories" in entries:
+            document = CocoFile(path, results.text())
+            files, names = {id_text(i.id): i.name for i in document.images}, document.categories
         entries = entries["annotations"]
     for index, entry in enumerate(entries):
         try:
@@ -156,6 +157,10 @@ def _class_names(entries: list[_Entry], uses_own_ids: bool, results: Results) ->
 
 def _read(results: Results) -> Predictions:
     (entries, listed), recording = _entries(results), results.recording
+    if not entries:  # a model that finds nothing
+        nothing = Predictions(results.path.name, {}, results.classes or listed or None)
+        nothing.answer_with_nothing(range(len(recording.names)))
+        return nothing
     by_name: dict[str, int] = {}
     if all(entry.file_name for entry in entries):
         by_name = match_names({str(each.file_name) for each in entries}, recording, results.path)
