@@ -14,8 +14,10 @@ from uav_detection.cli.main import main
 from uav_detection.core.files import cache_folder
 from uav_detection.errors import UavDetectionError
 from uav_detection.formats.jsonl import JsonLinesWriter
+from uav_detection.formats.pictures import drawing_writer
 from uav_detection.io.bags.reading import Bag
 from uav_detection.io.bags.writing import BagWriter
+from uav_detection.io.images import write_image
 from uav_detection.io.sources import open_source
 from uav_detection.io.video_writing import VideoWriter
 from uav_detection.pipeline import Pipeline
@@ -172,3 +174,9 @@ def test_a_read_only_home_gets_a_private_cache_elsewhere(tmp_path, monkeypatch):
     folder = cache_folder("engines")
     assert folder.is_dir() and folder.parents[1] == tmp_path
     assert folder.parent.stat().st_mode & 0o077 == 0
+
+
+def test_a_new_folder_may_have_a_dot_in_its_name(tmp_path):
+    write_image(tmp_path / "a.png", np.zeros((20, 20, 3), np.uint8))
+    target = tmp_path / "site.north"
+    assert drawing_writer(target, open_source(tmp_path / "a.png")).paths == [target / "a.jpg"]

@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from recordings import write_bag
 
 from uav_detection.core.ordering import in_natural_order
 from uav_detection.datasets.finding import read_split
+from uav_detection.datasets.geometry import read_geometry
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.encodings import decode_compressed, decode_pixels
 from uav_detection.io.exif import spread_times
@@ -34,6 +36,7 @@ def photo(path, taken=None, fraction=None, zone=None, **options):
     "names",
     [
         "1.jpg 2.JPG 03.jpg 10.jpg 24.png",
+        "frame1.jpg FRAME2.JPG frame10.jpg",
         "a.jpg a_2.jpg a_10.jpg b_1.jpg",
         "clip.5.png clip.15.png clip.25.png",
         "1700000000.05.png 1700000000.123.png 1700000000.2.png 1700000001.png",
@@ -49,11 +52,25 @@ def test_natural_order(names):
 
 def test_a_cameras_subfolders_are_read_in_order_and_keep_their_names_apart(tmp_path):
     names = ["99MEDIA/2.JPG", "99MEDIA/10.JPG", "100MEDIA/2.JPG"]
-    for name in [*names, ".thumbnails/2.JPG"]:
+    for name in [*names, ".thumbnails/2.JPG", "drawn/99MEDIA_2.jpg"]:
         photo(tmp_path / name)
     source = open_source(tmp_path)
     assert [frame.origin.source for frame in source] == names
     assert source.stems() == ["99MEDIA_2", "99MEDIA_10", "100MEDIA_2"]
+
+
+def test_a_folders_own_images_hide_only_their_copies(tmp_path):
+    names = ["a.jpg", "b.jpg", "100MEDIA/a.jpg", "day2/c.jpg", "day3/a.jpg"]
+    for name in [*names, "drawn/a.jpg", "drawn/b.jpg", "drawn/c.jpg"]:
+        photo(tmp_path / name, f"2024:05:0{3 if 'day3' in name else 1} 12:00:00")
+    assert [frame.origin.source for frame in open_source(tmp_path)] == names
+
+
+def test_the_size_of_a_200_megapixel_photo_is_read(tmp_path):
+    encoded = photo(tmp_path / "a.jpg").read_bytes()
+    size = encoded.index(b"\xff\xc0") + 5
+    (tmp_path / "a.jpg").write_bytes(encoded[:size] + b"\x30\x00\x40\x00" + encoded[size + 4 :])
+    assert read_geometry(tmp_path / "a.jpg") == (12288, 16384, 6)
 
 
 def test_a_card_of_videos_names_one(tmp_path):
@@ -77,6 +94,7 @@ def test_photos_carry_the_time_that_they_were_taken(tmp_path, suffix):
 def test_photos_of_one_second_share_it_out():
     stamps = spread_times([NOON, NOON, NOON + 10**9, None, NOON + 9 * 10**9])
     assert [(stamp - NOON) / 1e9 for stamp in stamps] == [0, 0.5, 1, 1.5, 9]
+    assert spread_times([NOON - 10**9, *[NOON] * 25])[-1] == NOON + 24 * 4 * 10**7
     assert spread_times([None, None]) == [10**9, 11 * 10**8]
     draw = random.Random(0)
     for _ in range(100):
@@ -151,6 +169,21 @@ def test_empty_pixels_turn_black_and_do_not_flatten_the_rest(tmp_path, empty):
     assert (frame[0].max(), frame[1].tolist()) == (0, RAMP[1].tolist())
 
 
+@pytest.mark.parametrize(
+    ("kind", "encoding", "full"), [(np.uint16, "mono16", 65535), (np.float32, "32FC1", 3.4e38)]
+)
+def test_a_saturated_area_does_not_flatten_the_rest(tmp_path, kind, encoding, full):
+    samples = kind(RAMP * 4 + 7000)
+    samples[0] = full
+    frame = as_file_and_topic(tmp_path / "a.tif", samples, encoding)[..., 0]
+    assert (frame[0].min(), frame[1].tolist()) == (255, RAMP[1].tolist())
+
+
+def test_a_thermal_image_in_three_channels_gets_full_contrast(tmp_path):
+    frame = as_file_and_topic(tmp_path / "a.png", np.uint16(np.dstack([RAMP + 29000] * 3)), "bgr16")
+    np.testing.assert_array_equal(frame, np.dstack([RAMP] * 3))
+
+
 @pytest.mark.parametrize("encoding", ["bgr16", "mono16", "bayer_rggb16"])
 def test_slowly_changing_light_does_not_flicker(encoding):
     scene = COLOUR / 255 if encoding == "bgr16" else COLOUR[..., 0] / 255
@@ -159,6 +192,16 @@ def test_slowly_changing_light_does_not_flicker(encoding):
         pixels = np.uint16(scene * top)
         means.append(decode_pixels(pixels.tobytes(), encoding, 50, 40, pixels[0].nbytes).mean())
     assert np.abs(np.diff(np.log(means))).max() < 0.04
+
+
+def test_a_streams_gain_follows_the_light_and_not_a_bright_area(tmp_path):
+    dim, bright = np.uint16(COLOUR) * 20, np.uint16(COLOUR) * 20
+    bright[:12] = 65535
+    frames = [dim, bright, bright, dim, dim * 12, dim * 0, dim]
+    source = open_source(write_bag(tmp_path / "bag", {"/a/compressed": frames}))
+    means = np.array([frame.pixels[12:].mean() for frame in source])
+    np.testing.assert_allclose(means[[1, 2, 3, 6]], means[0], rtol=0.05)
+    assert means[4] == pytest.approx(COLOUR[12:].mean() * 240 / 257, rel=0.03)
 
 
 def test_a_glint_does_not_darken_the_frame():

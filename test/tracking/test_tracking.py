@@ -10,8 +10,10 @@ from uav_detection.cli.main import main
 from uav_detection.core.boxes import centres
 from uav_detection.core.detections import Detections
 from uav_detection.datasets.labelled import LabelledImage
+from uav_detection.io.exif import spread_times
 from uav_detection.io.images import write_image
 from uav_detection.simulation.fly_over import FlyOver
+from uav_detection.tracking.counting import require_sequence
 from uav_detection.tracking.tracker import Tracker
 
 CLASSES = ("car", "van")
@@ -113,6 +115,18 @@ def test_survey_photos_are_not_tracked(tmp_path):
         Image.new("RGB", (32, 32)).save(tmp_path / f"DJI_{number}.JPG", exif=exif)
     result = CliRunner().invoke(main, ["predict", str(tmp_path), "--track"])
     assert result.exit_code == 1 and "about 3.0 s apart" in result.output
+
+
+@pytest.mark.parametrize("seconds", [(0, 1), (0, 1, 1), (0, 1, 1, 2, 2, 3), (0,) * 40])
+def test_a_burst_with_whole_seconds_is_a_sequence(seconds):
+    require_sequence(spread_times([(100 + each) * 10**9 for each in seconds]))
+
+
+def test_a_recording_of_frames_seconds_apart_gets_no_count():
+    tracker = Tracker()
+    for step in range(4):
+        tracker.update(boxes([50, 50]), 3 * step)
+    assert tracker.summary.startswith("No count of objects: 3 frames")
 
 
 def test_stamps_of_zero_go_by_the_times_of_arrival():

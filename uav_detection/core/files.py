@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
+import mimetypes
 import os
-import re
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
@@ -13,6 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from uav_detection.errors import UavDetectionError
+
+_FILE_KINDS = (  # which `mimetypes` may lack
+    "apng avif dng exr jfif jp2 jxl raw webp flv h264 h265 hevc m2ts m4v mjpeg mjpg mkv mts ogv ts "
+    "wmv bag db3 mcap geojson jsonl kml kmz log ndjson yaml yml"
+)
 
 
 def shipped_folder(name: str) -> Path:
@@ -90,7 +95,8 @@ def check_writable(folder: Path) -> None:
 
 def check_is_folder(path: Path, remedy: str) -> None:
     """Refuse to make a folder whose name, such as `x.gif`, shows that a file was meant."""
-    if not path.is_dir() and re.fullmatch(r"\.[a-z][a-z0-9]{2,4}", path.suffix.lower()):
+    suffix = path.suffix.lower()
+    if not path.is_dir() and (suffix in mimetypes.types_map or suffix[1:] in _FILE_KINDS.split()):
         raise UavDetectionError(f"Cannot write {path} as a {path.suffix} file. {remedy}")
 
 

@@ -24,9 +24,11 @@ def in_natural_order(items: Iterable[Item], path_of: Callable[[Item], Path | str
     number = _INTEGER if counters else _DECIMAL
 
     def words(name: str) -> list[object]:
-        return [Decimal(each) if odd % 2 else each for odd, each in enumerate(number.split(name))]
+        parts = number.split(name.casefold())
+        return [Decimal(each) if odd % 2 else each for odd, each in enumerate(parts)]
 
     def key(path: Path) -> tuple[object, ...]:
-        return [words(folder) for folder in path.parent.parts], words(path.stem), path.name
+        folders = [(words(folder), folder) for folder in path.parent.parts]
+        return folders, words(path.stem), path.name
 
     return [item for _, item in sorted(pairs, key=lambda pair: key(pair[0]))]

@@ -5,9 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from uav_detection.io.exif import open_header, orientation_of
 from uav_detection.io.images import read_image
-
-_ORIENTATION = 0x0112  # the EXIF tag
 
 
 class Geometry(NamedTuple):
@@ -18,17 +17,12 @@ class Geometry(NamedTuple):
 
 def read_geometry(path: Path) -> Geometry:
     """From the header of a JPEG. Other formats are decoded, since decoders differ on their EXIF."""
-    from PIL import JpegImagePlugin  # slow to import
-
-    try:
-        with JpegImagePlugin.JpegImageFile(path) as header:
-            (width, height), orientation = (
-                header.size,
-                header.getexif().get(_ORIENTATION),
-            )
-    except (SyntaxError, OSError):  # Pillow's words for "not a JPEG" and "cut off"
+    with path.open("rb") as file:
+        header = open_header(file)
+    if not header or header.format != "JPEG":
         height, width, _ = read_image(path).shape
         return Geometry(width, height, 1)
+    (width, height), orientation = header.size, orientation_of(header)
     if orientation in (5, 6, 7, 8):
         return Geometry(height, width, orientation)
     return Geometry(width, height, 1)

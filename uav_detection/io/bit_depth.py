@@ -15,17 +15,28 @@ from numpy.typing import NDArray
 
 _OUTLIER_SHARE = 0.001  # at each end of a mono range, such as a sensor's dead and hot pixels
 _HIGHLIGHT_SHARE = 0.01  # of a colour frame, such as glints, which may be clipped
-_RANGE_SAMPLES = 2**16
-_NO_DATA = -9999  # mapping software marks empty pixels with this, or less
+_DRIFT = 1.02  # of a stream's white level, from one frame to the next
+_RANGE_SAMPLES, _LIGHT_SAMPLES = 2**16, 2**10
+_NO_DATA, _NO_DATA_ABOVE = -9999, 1e30  # mapping software marks empty pixels from these outwards
 _FULL = 2**16 - 1
 
 
+def _thinned(pixels: NDArray[Any], count: int) -> NDArray[Any]:
+    skip = int((pixels.shape[0] * pixels.shape[1] / count) ** 0.5) | 1
+    return pixels[::skip, ::skip, :3]
+
+
 def _sorted_samples(pixels: NDArray[Any]) -> NDArray[Any]:
-    skip = int((pixels.shape[0] * pixels.shape[1] / _RANGE_SAMPLES) ** 0.5) | 1
-    samples = np.sort(pixels[::skip, ::skip, :3], axis=None)
+    samples = np.sort(_thinned(pixels, _RANGE_SAMPLES), axis=None)
     if samples.dtype.kind != "u":
-        samples = samples[np.isfinite(samples) & (samples > _NO_DATA)]
+        samples = samples[(samples > _NO_DATA) & (samples < _NO_DATA_ABOVE)]
     return samples if samples.size else np.zeros(1)
+
+
+def _is_grey(pixels: NDArray[Any]) -> bool:
+    """Some tools save a thermal image as three equal channels."""
+    few = np.nan_to_num(_thinned(pixels, _LIGHT_SAMPLES))
+    return few.shape[2] == 3 and bool((few == few[..., :1]).all())
 
 
 def _bounds(samples: NDArray[Any], share: float) -> tuple[float, float]:
@@ -35,8 +46,9 @@ def _bounds(samples: NDArray[Any], share: float) -> tuple[float, float]:
 
 def _mono_levels(samples: NDArray[Any]) -> tuple[float, float]:
     low, high = _bounds(samples, _OUTLIER_SHARE)
-    if low == 0 < high:  # perhaps the black border of a rectified thermal image
-        inner = _bounds(samples[samples > 0], _OUTLIER_SHARE)
+    # Perhaps the border of a rectified thermal image, or a fire that saturates the sensor.
+    if (low == 0 or high == _FULL) and (rest := samples[(samples > 0) & (samples != _FULL)]).size:
+        inner = _bounds(rest, _OUTLIER_SHARE)
         low, high = inner if inner[1] / 2 < inner[0] < inner[1] else (low, high)
     if low == high:
         return 0, max(high, _FULL)
@@ -56,14 +68,36 @@ def _colour_levels(samples: NDArray[Any]) -> tuple[float, float]:
     return 0, white - 1 if white >= 256 else white
 
 
-def to_8_bits(pixels: NDArray[Any], is_mono: bool) -> NDArray[np.uint8]:
+class Exposure:
+    """One camera's white level, which a bright area that comes or goes moves only slowly."""
+
+    def __init__(self) -> None:
+        self._white, self._last = 0.0, np.empty(0, np.float32)
+
+    def follow(self, white: float, pixels: NDArray[Any]) -> float:
+        """It keeps up with a change that three quarters of the pixels share: that of the light."""
+        black = np.float32(white / 256)  # darker pixels have no useful ratio
+        light = np.nan_to_num(np.fmax(_thinned(pixels, _LIGHT_SAMPLES), black), posinf=white)
+        if light.shape == self._last.shape:
+            rise, fall = np.percentile(light / self._last.astype(float), (25, 75)).tolist()
+            white = max(white, self._white * min(fall, 1) / _DRIFT)
+            white = min(white, self._white * max(rise, 1) * _DRIFT)
+        self._white, self._last = white, light
+        return white
+
+
+def to_8_bits(
+    pixels: NDArray[Any], is_mono: bool, exposure: Exposure | None = None
+) -> NDArray[np.uint8]:
     """`pixels` is (height, width, channels), of any type. A Bayer mosaic is not mono."""
     if pixels.dtype == np.uint8:
         return pixels
     is_16_bits = (pixels.dtype.kind, pixels.itemsize) == ("u", 2)
     pixels = pixels.astype(np.uint16 if is_16_bits else np.float32, copy=False)  # in native order
-    samples = _sorted_samples(pixels)
+    samples, is_mono = _sorted_samples(pixels), is_mono or _is_grey(pixels)
     low, high = _mono_levels(samples) if is_mono else _colour_levels(samples)
+    if exposure and not is_mono:
+        high = exposure.follow(high, pixels)
     if is_16_bits:
         low = round(low)
         clipped = np.maximum(pixels, low)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from uav_detection.core.frame import Frame, Origin, Pixels
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.bags.message_types import header_of
-from uav_detection.io.bit_depth import to_8_bits
+from uav_detection.io.bit_depth import Exposure, to_8_bits
 from uav_detection.io.exif import open_header
 from uav_detection.io.images import decode_file
 
@@ -75,8 +75,8 @@ def _rows(data: Any, count: int, step: int, used: int) -> NDArray[np.uint8]:
     return np.frombuffer(data, np.uint8, count * step).reshape(count, step)[:, :used]
 
 
-def _to_bgr(pixels: NDArray[Any], layout: _Layout) -> Pixels:
-    pixels = to_8_bits(pixels, layout.conversion == cv2.COLOR_GRAY2BGR)
+def _to_bgr(pixels: NDArray[Any], layout: _Layout, exposure: Exposure | None) -> Pixels:
+    pixels = to_8_bits(pixels, layout.conversion == cv2.COLOR_GRAY2BGR, exposure)
     if layout.conversion is None:
         return pixels
     return cast(Pixels, cv2.cvtColor(pixels, layout.conversion))
@@ -98,7 +98,13 @@ def _decode_planar(data: Any, encoding: str, width: int, height: int, step: int)
 
 
 def decode_pixels(
-    data: Any, encoding: str, width: int, height: int, step: int, big_endian: bool = False
+    data: Any,
+    encoding: str,
+    width: int,
+    height: int,
+    step: int,
+    big_endian: bool = False,
+    exposure: Exposure | None = None,
 ) -> Pixels:
     """`data` is any buffer whose rows start `step` bytes apart."""
     _check_size(width, height)
@@ -116,7 +122,7 @@ def decode_pixels(
     rows = _rows(data, height, step, width * layout.channels * sample.itemsize)
     if sample.itemsize > 1:
         rows = np.ascontiguousarray(rows).view(sample)
-    return _to_bgr(rows.reshape(height, width, layout.channels), layout)
+    return _to_bgr(rows.reshape(height, width, layout.channels), layout, exposure)
 
 
 def _payload_order(format_text: str, channels: int) -> str:
@@ -133,7 +139,7 @@ def _payload_order(format_text: str, channels: int) -> str:
     return order.replace("bgr", "rgb") if is_rgb else order
 
 
-def decode_compressed(data: Any, format_text: str) -> Pixels:
+def decode_compressed(data: Any, format_text: str, exposure: Exposure | None = None) -> Pixels:
     if "compressedDepth" in format_text:
         raise UavDetectionError("A compressedDepth image holds distances, not a picture.")
     encoded = bytes(data)
@@ -145,17 +151,19 @@ def decode_compressed(data: Any, format_text: str) -> Pixels:
     pixels = np.atleast_3d(decode_file(encoded, "The compressed image", cv2.IMREAD_UNCHANGED))
     if pixels.shape[2] not in _UNNAMED:
         raise UavDetectionError(f"A compressed image of {pixels.shape[2]} channels is no picture.")
-    return _to_bgr(pixels, _CHANNEL_ORDERS[_payload_order(format_text, pixels.shape[2])])
+    return _to_bgr(pixels, _CHANNEL_ORDERS[_payload_order(format_text, pixels.shape[2])], exposure)
 
 
-def decode_image(message: Any) -> Pixels:
+def decode_image(message: Any, exposure: Exposure | None = None) -> Pixels:
     """An Image or a CompressedImage, as rclpy or a bag reader gives it."""
     if hasattr(message, "format"):
-        return decode_compressed(message.data, message.format)
+        return decode_compressed(message.data, message.format, exposure)
     size = message.width, message.height, message.step
-    return decode_pixels(message.data, message.encoding, *size, bool(message.is_bigendian))
+    return decode_pixels(
+        message.data, message.encoding, *size, bool(message.is_bigendian), exposure
+    )
 
 
-def decode_frame(message: Any, received: int, origin: Origin) -> Frame:
+def decode_frame(message: Any, received: int, origin: Origin, exposure: Exposure) -> Frame:
     stamp, frame_id = header_of(message)
-    return Frame(decode_image(message), stamp, received, origin, frame_id)
+    return Frame(decode_image(message, exposure), stamp, received, origin, frame_id)

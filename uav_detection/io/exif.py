@@ -19,7 +19,7 @@ from uav_detection.core.frame import DEFAULT_FPS, stamp_of
 
 logger = logging.getLogger(__name__)
 
-_EXIF_IFD, _GPS_IFD, _XMP = 0x8769, 0x8825, 700
+_EXIF_IFD, _GPS_IFD, _XMP, _ORIENTATION = 0x8769, 0x8825, 700, 0x0112
 _TAKEN, _TAKEN_ZONE, _TAKEN_FRACTION = 0x9003, 0x9011, 0x9291
 _SAMPLE_FORMAT, _SIGNED = 339, 2
 _CREDITS = (0x010E, 0x010F, 0x0110, 0x0132, 0x013B, 0x8298)  # from ImageDescription to Copyright
@@ -65,6 +65,13 @@ def _exif_of(header: Any) -> Any:
     return Image.Image.getexif(header)  # a PNG's own method decodes the whole image
 
 
+def orientation_of(header: Any) -> int:
+    """From 1 to 8, as EXIF numbers them."""
+    with suppress(*_UNREADABLE):
+        return int(_exif_of(header).get(_ORIENTATION, 1))
+    return 1
+
+
 def time_taken(path: Path) -> int | None:
     """Nanoseconds since 1970, if EXIF tells. A time with no zone is read as UTC."""
     try:
@@ -92,7 +99,10 @@ def spread_times(times: Sequence[int | None]) -> list[int]:
     bursts = [(time, len(list(photos))) for time, photos in itertools.groupby(filled)]
     stamps: list[int] = []
     for (time, count), (following, _) in itertools.pairwise([*bursts, (0, 0)]):
-        step = min(_SECOND, following - time) // count if following > time else _PERIOD
+        if following > time:
+            step = min(_SECOND, following - time) // count
+        else:  # a clock that never moved says nothing of the rate
+            step = min(_PERIOD, _SECOND // count) if len(bursts) > 1 else _PERIOD
         stamps += [time + place * step for place in range(count)]
     return stamps
 

@@ -25,7 +25,7 @@ WRITABLE_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov")
 VIDEO_SUFFIXES = (
     *WRITABLE_SUFFIXES,
     *(".webm", ".m4v", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".flv"),
-    *(".h264", ".h265", ".hevc", ".mjpeg"),
+    *(".h264", ".h265", ".hevc", ".264", ".265", ".mjpeg", ".mjpg"),
 )
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
 

@@ -14,6 +14,7 @@ from uav_detection.core.frame import Origin
 from uav_detection.core.settings import NodeSettings
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.bags.message_types import FrameHeader
+from uav_detection.io.bit_depth import Exposure
 from uav_detection.io.detection_messages import serialise_detections
 from uav_detection.io.encodings import decode_frame
 from uav_detection.io.topics import COUNTS_TOPIC, DETECTIONS_TOPIC, IMAGE_TOPIC, TIMINGS_TOPIC
@@ -39,7 +40,7 @@ class FrameWorker:
         self._timings = node.create_publisher(FrameTimings, TIMINGS_TOPIC, 10)
         self._counts = node.create_publisher(TrackCounts, COUNTS_TOPIC, 10)
         self._pipeline, self._topic = Pipeline(settings), node.resolve_topic_name(IMAGE_TOPIC)
-        self._numbers = itertools.count()
+        self._numbers, self._exposure = itertools.count(), Exposure()
         self.preview = Preview(node, settings)
         self.targets: TargetPublisher | None = None
         if settings.locates:  # its messages cost time and memory to load
@@ -85,7 +86,7 @@ class FrameWorker:
         try:
             image = deserialize_message(arrival.serialised, arrival.type)
             origin = Origin(self._topic, next(self._numbers))
-            frame = decode_frame(image, round(arrival.received * 1e9), origin)
+            frame = decode_frame(image, round(arrival.received * 1e9), origin, self._exposure)
         except Exception as error:  # no frame may end the node, whatever it trips over
             self.tally.count("broken", cause=str(error))
             return

@@ -30,6 +30,7 @@ _FORESEEN_IOU = 0.2
 _MOST_COST, _MOST_LOW_COST = 13.0, 8.0
 _PATIENCE_SECONDS, _PATIENCE_FRAMES = 2.0, 3  # a track ends once it has been missed for both
 _LONGEST_GAP_SECONDS = 10.0
+_LONGEST_LINK_SECONDS = 1.5  # frames further apart are a survey's, which sees an object too seldom
 # A stamp this much older than the last means that a recording has started again. A short one shows
 # it by returning to its first stamp. Anything less is a frame out of order.
 _REWIND_SECONDS, _SHORT_REWIND_SECONDS = 1.0, 0.25
@@ -183,7 +184,8 @@ class Tracker:
             places[columns] = rows
         matched = places >= 0
         if self._saw_objects and strong.any():
-            self._links[seen is not None or _mostly_foreseen(found.take(strong), state)] += 1
+            is_linked = seen is not None or _mostly_foreseen(found.take(strong), state)
+            self._links[is_linked and step <= _LONGEST_LINK_SECONDS] += 1
         self._saw_objects = bool(strong.any())
         state.correct(places[matched], found.take(matched), strong[matched])
         new = np.flatnonzero(strong & ~matched)

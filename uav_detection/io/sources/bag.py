@@ -11,6 +11,7 @@ from uav_detection.core.frame import Frame, Origin
 from uav_detection.core.settings import GroundSettings
 from uav_detection.io.bags.reading import Bag, is_bag
 from uav_detection.io.bags.telemetry import RecordedTelemetry, find_telemetry
+from uav_detection.io.bit_depth import Exposure
 from uav_detection.io.encodings import decode_frame
 from uav_detection.io.sources.base import Decoder, Message, NamedTopics, Source
 
@@ -36,12 +37,13 @@ class BagSource(Source):
             self.fps = min(240.0, max(0.1, (self.frame_count - 1) / bag.seconds))
         self._telemetry: RecordedTelemetry | None = None
 
-    def _decode(self, recorded: Recorded, origin: Origin) -> Frame:
-        frame = decode_frame(self.bag.deserialise(recorded), recorded.nanoseconds, origin)
+    def _decode(self, exposure: Exposure, recorded: Recorded, origin: Origin) -> Frame:
+        frame = decode_frame(self.bag.deserialise(recorded), recorded.nanoseconds, origin, exposure)
         return self._telemetry.attach(frame) if self._telemetry else frame
 
     def _decoders(self) -> Iterator[Decoder]:
-        return (partial(self._decode, recorded) for recorded in self.bag.read(self.topic))
+        exposure = Exposure()
+        return (partial(self._decode, exposure, each) for each in self.bag.read(self.topic))
 
     def attach_poses(self, settings: GroundSettings, named: NamedTopics) -> None:
         self._telemetry = RecordedTelemetry(self.bag, self.topic, settings, named)
