@@ -1,9 +1,12 @@
 import struct
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
+from uav_detection.datasets.flights import Flight
+from uav_detection.datasets.frame_names import frames_named
 from uav_detection.datasets.labelled import Dataset, LabelledImage
 from uav_detection.datasets.visdrone import read_labels
 from uav_detection.errors import UavDetectionError
@@ -82,3 +85,17 @@ def test_an_image_past_the_pixel_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.jpg").write_bytes(jpeg)
     with pytest.raises(UavDetectionError, match="huge.jpg.*limit"):
         read_image(tmp_path / "huge.jpg")
+
+
+def test_our_own_names_that_begin_at_one_may_count_from_one():
+    video = Flight(Path("v.mp4"), None, range(6), None)
+
+    def frames(numbers, first=None):
+        stems = [f"v_{number:06d}" for number in numbers]
+        return frames_named(stems, video, Path("labels"), first, lambda _: None)
+
+    assert frames([1, 3]) == [1, 3]
+    assert frames([1, 2, 6]) == [0, 1, 5]
+    assert frames([1, 2, 3], first=0) == [1, 2, 3]
+    with pytest.raises(UavDetectionError, match="--first-frame"):
+        frames([1, 2, 3, 4, 5])

@@ -46,7 +46,10 @@ def frames_named(
     if repeats > 1:
         raise UavDetectionError(f"{folder} has {repeats} sets of labels for {stem}.")
     own = {name: number for number, name in enumerate(recording.names)}
-    if first_frame is None and all(stem in own for stem in stems):
+    # FFmpeg is often given the pattern of our own names, and counts from 1.
+    start = [name in stems for name in recording.names[:3]]
+    starts_at_one = recording.is_sequence and start == [False, True, True]
+    if first_frame is None and not starts_at_one and all(stem in own for stem in stems):
         return [own[stem] for stem in stems]
     if first_frame is None and not recording.is_sequence and any(stem in own for stem in stems):
         raise UavDetectionError(f"{recording.path} has no image for {min(set(stems) - set(own))}.")
