@@ -50,6 +50,10 @@ def test_a_rare_class_is_not_swallowed_by_a_common_one_that_it_resembles(mapped)
     assert mapped(Auto=[CAR] * 20, Minibus=[VAN] * 3, boat=[{}] * 3) == ["car", "van", ""]
 
 
+def test_two_classes_that_the_model_confuses_start_apart(mapped):
+    assert mapped(Auto=[{2: 0.6, 3: 0.5}] * 4, Minibus=[{2: 0.6, 3: 0.5}]) == ["car", "van"]
+
+
 def test_classes_can_be_merged_and_split(mapped):
     sources = mapped(person=[WALKER] * 3 + [SITTER], taxi=[{2: 0.9}], sedan=[{2: 0.9}] * 4)
     assert sources == ["pedestrian (75%), people (25%)", "car", "car"]

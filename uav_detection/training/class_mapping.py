@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 from tqdm import tqdm
 
 from uav_detection.core.boxes import pairwise_iou
@@ -22,6 +23,7 @@ _LEAST_SCORE = 0.01  # low enough that an object keeps a box for each class that
 _LEAST_OVERLAP = 0.5
 _LEAST_RESPONSE = 0.05  # the root mean square of an old class's scores on a new class's objects
 _LEAST_WEIGHT = 0.05
+_CLOSE = 0.5  # of a new class's highest affinity
 _OBJECTS_TO_OVERRULE_A_NAME = 10
 
 
@@ -58,6 +60,17 @@ def _shares(weights: ClassMapping) -> ClassMapping:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True).clip(1e-12))
 
 
+def _sources(affinity: ClassMapping) -> NDArray[np.bool_]:
+    """Which old classes each new one takes. Two that share one could not be told apart at first."""
+    best = affinity.max(axis=1, keepdims=True)
+    close = affinity * (affinity >= _CLOSE * best)
+    taken = np.zeros(affinity.shape, bool)
+    taken[linear_sum_assignment(close, maximize=True)] = True
+    taken &= close > 0
+    taken |= ~taken.any(axis=1, keepdims=True) & (affinity == best)  # an old class that is split
+    return np.asarray(taken | (~taken.any(axis=0) & (affinity == affinity.max(axis=0))))  # merged
+
+
 def map_classes(dataset: Dataset, model: Model) -> ClassMapping:
     """By what the model detects on the labelled objects. A name decides unless that belies it."""
     named = _by_name(dataset.classes, model.info.classes)
@@ -69,11 +82,9 @@ def map_classes(dataset: Dataset, model: Model) -> ClassMapping:
     recall = hits / counts[:, None].clip(1)
     # Without precision, vans would start from `car`, which fires on all that has four wheels.
     affinity = recall * hits / totals.clip(1e-12) * (recall >= _LEAST_RESPONSE**2)
-    best = affinity.max(axis=1, keepdims=True)
-    # An old class goes to the new one that it fires on most, and each new one keeps its best.
-    weights = _shares(affinity * ((hits == hits.max(axis=0)) | (affinity == best)))
+    weights = _shares(affinity * _sources(affinity))
     weights = _shares(weights * (weights >= _LEAST_WEIGHT))
-    belied = (affinity * named).sum(axis=1) < best[:, 0] / 2
+    belied = (affinity * named).sum(axis=1) < _CLOSE * affinity.max(axis=1)
     belied &= counts >= _OBJECTS_TO_OVERRULE_A_NAME
     return np.where((named.any(axis=1) & ~belied)[:, None], named, weights)
 

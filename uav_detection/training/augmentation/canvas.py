@@ -86,9 +86,8 @@ class Canvas:
         """(rows, columns, classes): what the tile at each cell's middle does not label."""
         mask = np.zeros((*np.array(self.ignored.shape) // UNLABELLED_STRIDE, classes), bool)
         for region, class_ids in self._tiles:
-            left, top, right, bottom = -(
-                (UNLABELLED_STRIDE // 2 - np.array(region)) // UNLABELLED_STRIDE
-            )
+            cells = np.ceil(np.array(region) / UNLABELLED_STRIDE - 0.5)
+            left, top, right, bottom = cells.astype(int)
             mask[top:bottom, left:right] = np.isin(np.arange(classes), class_ids)
         return mask
 
