@@ -1,7 +1,6 @@
 """MSP, E-LFPN and the assembled networks, against values worked out another way."""
 
 import copy
-import itertools
 import json
 
 import numpy as np
@@ -49,7 +48,9 @@ def test_a_new_msp_block_equals_the_convolution_that_it_replaces(stride, config)
     torch.testing.assert_close(block(features), conv(features), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("stride", "dilation", "masks"), itertools.product([1, 2], [1, 3], [0, 1]))
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("dilation", [1, 3])
+@pytest.mark.parametrize("masks", [0, 1])
 def test_deformable_sampling_equals_torchvisions(stride, dilation, masks):
     branch = randomised(Branch(4, stride, dilation, MspConfig(masks=masks)), 0.5)
     features, weight = torch.randn(2, 4, 9, 12, requires_grad=True), torch.randn(5, 4, 3, 3)
