@@ -11,7 +11,14 @@ from uav_detection.detector import Detector
 from uav_detection.evaluation.matching import Comparison
 from uav_detection.evaluation.mistakes import Mistakes
 from uav_detection.evaluation.precision import ALL_SIZES, SIZES, frame_weights, measure
-from uav_detection.evaluation.protocols import COCO, PROTOCOLS, SCORE_FLOOR, UAVDT, VISDRONE
+from uav_detection.evaluation.protocols import (
+    COCO,
+    MAX_DETECTIONS,
+    PROTOCOLS,
+    SCORE_FLOOR,
+    UAVDT,
+    VISDRONE,
+)
 from uav_detection.io.images import read_image
 
 CLASSES = ("car", "van", "bus")
@@ -188,7 +195,8 @@ def test_the_interval_is_that_of_a_known_proportion():
 
 
 def test_shipped_model_reaches_its_accuracy_floor_and_pycocotools_agrees(real_data):
-    dataset, detector = read_visdrone(real_data / "visdrone/val"), Detector(conf=SCORE_FLOOR)
+    dataset = read_visdrone(real_data / "visdrone/val")
+    detector = Detector(conf=SCORE_FLOOR, max_detections=MAX_DETECTIONS)  # as `eval` has it
     frames = [(image, detector(read_image(image.path))) for image in dataset.images]
     ours = measure(compare(*frames, classes=dataset.classes), frame_weights(len(frames), 0))
     assert ours.figures()["ap"] >= 0.2
