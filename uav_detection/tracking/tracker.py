@@ -26,7 +26,7 @@ _NEW_OBJECT_IOU = 0.4
 # Boxes cannot tell the camera's motion from one that all objects share. Believing only a part of
 # their speed hands what they share back to the camera, where the two would otherwise drift apart.
 _BELIEVED_SPEED = 0.5
-_FORESEEN_IOU = 0.2
+_FORESEEN_IOU, _FORESEEN_SAMPLE = 0.2, 25
 _MOST_COST, _MOST_LOW_COST = 13.0, 8.0
 _PATIENCE_SECONDS, _PATIENCE_FRAMES = 2.0, 3  # a track ends once it has been missed for both
 _LONGEST_GAP_SECONDS = 10.0
@@ -53,7 +53,8 @@ def _assign(
 
 def _mostly_foreseen(found: Detections, tracks: Tracks) -> bool:
     """In a crowd, unrelated boxes also come within a track's reach, but seldom lie on it."""
-    overlaps = pairwise_iou(found.xyxy, tracks.xyxy).max(axis=1, initial=0)
+    sample = found.xyxy[:: max(1, len(found) // _FORESEEN_SAMPLE)]
+    overlaps = pairwise_iou(sample, tracks.xyxy).max(axis=1, initial=0)
     return bool(np.median(overlaps) > _FORESEEN_IOU)
 
 
