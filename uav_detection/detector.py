@@ -131,11 +131,10 @@ class Detector:
                 f"The network gave NaN or infinity on {self.runtime.description}. "
                 "`uav-detect doctor` checks each backend."
             )
-        rows = np.flatnonzero((scores >= conf) @ self._wanted)
+        view = View(xyxy, scores, cutoff_of(scores), np.array(seconds)).above(conf, self._wanted)
         low, high = np.array([[left, top] * 2, [right, bottom] * 2], np.float32)
-        xyxy = np.clip(xyxy[rows] * to_source + low, low, high)
-        in_region = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
-        return View(xyxy[in_region], scores[rows[in_region]], cutoff_of(scores), np.array(seconds))
+        xyxy = np.clip(view.xyxy * to_source + low, low, high)
+        return view._replace(xyxy=xyxy).take((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1))
 
     def _detect_in_regions(self, frame: Pixels, regions: list[Region], conf: float) -> list[View]:
         """As a batch that the runtime's lanes share evenly. What is left over goes first, alone."""
@@ -188,14 +187,11 @@ class Detector:
             frame, [tiling.region, *regions], conf * CONFIRMING_SHARE
         )
         tiles = [
-            self._with_whole_crowd(
-                view.take((view.scores >= conf) @ self._wanted), frame, own, conf
-            )
+            self._with_whole_crowd(view.above(conf, self._wanted), frame, own, conf)
             for view, own in zip(tiles, regions, strict=True)
         ]
         scale = scale_of(tiling.region, self.runtime.info.scale)
-        tiles = [without_parts(view, whole, tiling, scale) for view in owned(tiling, tiles)]
-        return merge(tiling, whole, tiles)
+        return merge(tiling, whole, without_parts(owned(tiling, tiles), whole, tiling, scale))
 
     def _objects(self, view: View, conf: float) -> Detections:
         (scores, eligible), limit = self._classes.scores(view.scores, conf), self.max_detections

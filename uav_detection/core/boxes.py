@@ -22,6 +22,41 @@ def areas(xyxy: Boxes) -> Boxes:
     return (xyxy[:, 2] - xyxy[:, 0]) * (xyxy[:, 3] - xyxy[:, 1])
 
 
+def intersection(first: Boxes, second: Boxes) -> Boxes:
+    """The area that each first box shares with the second box in its row."""
+    across, down = (
+        np.minimum(first[:, axis + 2], second[:, axis + 2])
+        - np.maximum(first[:, axis], second[:, axis])
+        for axis in (0, 1)
+    )
+    return np.asarray(np.maximum(across, 0) * np.maximum(down, 0))
+
+
+def iou(first: Boxes, second: Boxes) -> Boxes:
+    """Of each first box with the second box in its row."""
+    shared = intersection(first, second)
+    return np.asarray(shared / np.maximum(areas(first) + areas(second) - shared, 1e-12))
+
+
+def points_inside(points: Boxes, xyxy: Boxes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The rows of each point and of each box that holds it, in the order of the boxes."""
+    order = np.argsort(points[:, 0])
+    x, y = points[:, 0][order], points[:, 1][order]
+    starts = np.searchsorted(x, xyxy[:, 0])
+    counts = np.maximum(np.searchsorted(x, xyxy[:, 2], "right") - starts, 0)
+    places = _ranges(starts, counts)
+    y = y[places]
+    inside = np.flatnonzero((y >= xyxy[:, 1].repeat(counts)) & (y <= xyxy[:, 3].repeat(counts)))
+    return order[places[inside]], np.arange(len(xyxy)).repeat(counts)[inside]
+
+
+def _ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Runs of consecutive numbers, one after another."""
+    return np.asarray(
+        np.arange(counts.sum()) + np.repeat(starts - counts.cumsum() + counts, counts)
+    )
+
+
 def pairwise_intersection(first: Boxes, second: Boxes) -> Boxes:
     across, down = (
         np.minimum.outer(first[:, axis + 2], second[:, axis + 2])
@@ -29,12 +64,6 @@ def pairwise_intersection(first: Boxes, second: Boxes) -> Boxes:
         for axis in (0, 1)
     )
     return np.asarray(np.maximum(across, 0) * np.maximum(down, 0))
-
-
-def pairwise_share_inside(first: Boxes, second: Boxes) -> Boxes:
-    """The share of each first box's area that lies in each second box."""
-    intersection = pairwise_intersection(first, second)
-    return np.asarray(intersection / np.maximum(areas(first), 1e-12)[:, None])
 
 
 def pairwise_iou(first: Boxes, second: Boxes) -> Boxes:
@@ -53,7 +82,7 @@ def overlapping_pairs(xyxy: Boxes) -> tuple[NDArray[np.int64], NDArray[np.int64]
     places = np.arange(len(order))
     counts = np.maximum(np.searchsorted(left, right) - places - 1, 0)
     one = np.repeat(places, counts)
-    other = np.arange(len(one)) + np.repeat(places + 1 - counts.cumsum() + counts, counts)
+    other = _ranges(places + 1, counts)
     down = np.minimum(bottom[one], bottom[other]) - np.maximum(top[one], top[other])
     one, other, down = one[down > 0], other[down > 0], down[down > 0]
     across = np.minimum(right[one], right[other]) - left[other]

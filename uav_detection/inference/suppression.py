@@ -33,7 +33,7 @@ def suppress(
 
     Returns the box and the class of at most `limit` survivors, by falling score.
     """
-    rows, class_ids = np.nonzero(eligible)
+    rows, class_ids = np.divmod(np.flatnonzero(eligible), eligible.shape[1])
     ranked = -scores[rows, class_ids]
     # No box is suppressed by a worse one, so the best few settle the result if enough survive.
     count = 3 * limit

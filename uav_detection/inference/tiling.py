@@ -39,14 +39,15 @@ class Tiling:
             "passes of the network: set `tiles` to fewer, or to 1, for speed."
         )
 
-    def reported_by_tile(self, number: int, xyxy: Boxes) -> NDArray[np.bool_]:
-        """Which boxes, in the frame's pixels, the tile sees whole and on its side of the seams."""
-        tile, cell, middle = self.tiles[number], self.cells[number], centres(xyxy)
+    def reported_by_tiles(self, numbers: NDArray[np.int64], xyxy: Boxes) -> NDArray[np.bool_]:
+        """Which boxes their own tile sees whole and on its side of the seams."""
+        tile, cell = (each.T.take(numbers, axis=1).T for each in (self.tiles, self.cells))
+        middle = centres(xyxy)
         margin = _CUT_PIXELS / self.scale + _CUT_SHARE * sizes(xyxy)
-        cut = (xyxy[:, :2] < tile[:2] + margin) & (tile[:2] > self.region[:2])
-        cut |= (xyxy[:, 2:] > tile[2:] - margin) & (tile[2:] < self.region[2:])
+        cut = (xyxy[:, :2] < tile[:, :2] + margin) & (tile[:, :2] > self.region[:2])
+        cut |= (xyxy[:, 2:] > tile[:, 2:] - margin) & (tile[:, 2:] < self.region[2:])
         slack = _SHARED_SHARE * self.overlap
-        own = (middle >= cell[:2] - slack) & (middle <= cell[2:] + slack)
+        own = (middle >= cell[:, :2] - slack) & (middle <= cell[:, 2:] + slack)
         return np.asarray((own & ~cut).all(axis=1))
 
     def reported_by_whole(self, xyxy: Boxes) -> NDArray[np.bool_]:
