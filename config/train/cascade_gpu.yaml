@@ -1,4 +1,4 @@
-# cascade in one run on a large GPU, where MSP is cheap. It has not run on a GPU.
+# cascade in one run on a large GPU, where MSP is cheap.
 base: cascade
 
 training:

@@ -184,7 +184,7 @@ def test_fine_tuning_can_look_again_at_the_models_false_alarms(shapes, tmp_path,
     find = Mock(wraps=batches.find_false_alarms)
     monkeypatch.setattr(batches, "find_false_alarms", find)
     recipe = tmp_path / "again.yaml"
-    recipe.write_text("{base: continue_fasterdet, input_width: 128, training: {steps: 2}}")
+    recipe.write_text("{input_width: 128, training: {steps: 2, mosaic: {false_alarms: {}}}}")
     command("train", shapes, "--out", tmp_path / "run", "--model", "fasterdet", "--recipe", recipe)
     dataset, model = find.call_args.args
     assert Path(model) == find_model("fasterdet").path

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -60,6 +61,7 @@ def train(
     budget = options.budget_changes(minutes, steps)
     with needs_train_extra():
         from uav_detection.training.folder import BEST, stored_recipe
+        from uav_detection.training.phases import train_phases
         from uav_detection.training.processes import join_processes
         from uav_detection.training.recipe import fine_tuning_recipe, load_recipe
         from uav_detection.training.run import Run
@@ -70,11 +72,17 @@ def train(
         settings = fine_tuning_recipe(find_model(model), recipe or "fine_tune")
     else:
         settings = load_recipe(recipe or "fasterdet")
+    settings = settings.changed(budget)
     if rename:
         settings = settings.changed({"training": {"rename": rename}})
     with join_processes() as processes:
-        run = Run(settings.changed(budget), data, out, processes, resume, more + extra, background)
-        finished = run.train(stop_on_signals())
+        make_run = partial(
+            Run, data=data, processes=processes, extra=more + extra, background=background
+        )
+        if settings.phases:
+            finished = train_phases(settings, out, make_run, processes, resume, stop_on_signals())
+        else:
+            finished = make_run(settings, folder=out, resume=resume).train(stop_on_signals())
     if processes.leads and finished:
         click.echo(f"The budget is spent. The best model is {out / BEST}")
     elif processes.leads:

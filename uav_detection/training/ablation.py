@@ -49,6 +49,8 @@ def load_variants(name_or_path: str) -> dict[str, Recipe]:
         changes = dict(variant or {})
         base = load_recipe(str(changes.pop("base", ablation.base)), path.parent)
         recipes[name] = base.changed(changes, f"{path}, variant '{name}'")
+        if recipes[name].phases:
+            raise UavDetectionError(f"{path}, variant '{name}': a variant cannot have phases.")
     return recipes
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from uav_detection.core.class_lists import Renames
 from uav_detection.core.families.native import new_manifest
+from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import WEIGHTS, Model, check_new_model, find_model
 from uav_detection.core.terms import log_terms, merged_terms
 from uav_detection.datasets.finding import read_with_held_out
+from uav_detection.datasets.labelled import Dataset
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
 from uav_detection.evaluation.protocols import SCORE_FLOOR
@@ -25,17 +27,19 @@ from uav_detection.training.validation import detect_all, score
 logger = logging.getLogger(__name__)
 
 
-def _ensemble_config(model: Model, member: Model, weight: float | None) -> NetworkConfig:
-    if model.info.classes != member.info.classes:
+def ensemble_config(
+    name: str, info: Manifest, member: Model, weight: float | None = None
+) -> NetworkConfig:
+    if info.classes != member.info.classes:
         raise UavDetectionError(
-            f"The models need the same classes in the same order. {model.name} has "
-            f"{', '.join(model.info.classes)}; {member.name} has {', '.join(member.info.classes)}."
+            f"The models need the same classes in the same order. {name} has "
+            f"{', '.join(info.classes)}; {member.name} has {', '.join(member.info.classes)}."
         )
-    own, other = model.info.network, member.info.network
+    own, other = info.network, member.info.network
     if own["head"].get("mirror") and member.info.has_graphs:
         other = {**other, "head": {**other["head"], "mirror": True}}
     changes = {"companion": other, "companion_weight": weight or own["companion_weight"]}
-    return checked(NetworkConfig, own | changes, f"Cannot join {model.name} and {member.name}")
+    return checked(NetworkConfig, own | changes, f"Cannot join {name} and {member.name}")
 
 
 def make_ensemble(
@@ -49,14 +53,19 @@ def make_ensemble(
 ) -> list[Path]:
     """Write `model` with `member` inside it, in place of any second member that it had."""
     check_new_model(out, [model, member], overwrite)
-    config = _ensemble_config(model, member, weight)
-    first, second = (load_network(each.file(WEIGHTS), each.info) for each in (model, member))
-    first.companion = second
-    tensors = halved(first)
+    config = ensemble_config(model.name, model.info, member, weight)
     held_out = read_with_held_out(data, rename)[1].with_classes(model.info.classes)
     if not held_out.has_objects:
         raise UavDetectionError(f"The validation images of {data} have no labelled objects.")
+    return write_ensemble(model, member, config, held_out, out)
 
+
+def write_ensemble(
+    model: Model, member: Model, config: NetworkConfig, held_out: Dataset, out: Path
+) -> list[Path]:
+    first, second = (load_network(each.file(WEIGHTS), each.info) for each in (model, member))
+    first.companion = second
+    tensors = halved(first)
     network = Network(config, len(model.info.classes))
     network.load_state_dict(tensors)
     sources = dict.fromkeys(each.info.training_data for each in (model, member))

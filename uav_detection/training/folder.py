@@ -4,21 +4,46 @@ from __future__ import annotations
 
 import fcntl
 import hashlib
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from uav_detection.core.files import atomic_path
 from uav_detection.datasets.labelled import Dataset
 from uav_detection.errors import UavDetectionError
-from uav_detection.training.recipe import Recipe
+from uav_detection.training.recipe import Recipe, checked
 from uav_detection.training.state import read_run_description
 
 CHECKPOINT, BEST, LAST = "checkpoint.safetensors", "best.safetensors", "last.safetensors"
-_LOCK = ".lock"
+_LOCK, _PHASES = ".lock", "phases.json"
+_PHASES_VERSION = 1
+
+
+def store_phases(folder: Path, recipe: Recipe) -> None:
+    """Each phase's checkpoint holds only its own part of the recipe."""
+    content = {"format_version": _PHASES_VERSION, "recipe": recipe.model_dump(mode="json")}
+    with atomic_path(folder / _PHASES) as temporary:
+        temporary.write_text(json.dumps(content))
+
+
+def _stored_phases(path: Path) -> Recipe:
+    try:
+        content = json.loads(path.read_bytes())
+        if (version := content["format_version"]) == _PHASES_VERSION:
+            return checked(Recipe, content["recipe"], path)
+    except (ValueError, KeyError, TypeError) as error:
+        raise UavDetectionError(f"{path} is damaged: {error}") from error
+    raise UavDetectionError(
+        f"{path} has format {version}, and this release reads format {_PHASES_VERSION}. "
+        "Upgrade uav_detection."
+    )
 
 
 def stored_recipe(folder: Path) -> Recipe:
+    if (folder / _PHASES).is_file():
+        return _stored_phases(folder / _PHASES)
     if not (folder / CHECKPOINT).is_file():
         raise UavDetectionError(f"{folder} has no {CHECKPOINT} to resume from.")
     return Recipe.model_validate(read_run_description(folder / CHECKPOINT)["recipe"])

@@ -31,6 +31,7 @@ from uav_detection.nets.config import Fraction, NetworkConfig, Settings
 Side = Annotated[int, Field(ge=64, le=8192, multiple_of=32)]
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 _BUDGETS = ("minutes", "epochs", "steps")
+_OF_ALL_PHASES = (*_BUDGETS, "start_from", "held_out_share", "rename")
 _DEFAULT_MINUTES = 120.0
 
 
@@ -103,6 +104,21 @@ class TrainingConfig(Settings):
         return values if given else {**values, "minutes": _DEFAULT_MINUTES}
 
 
+class Phase(Settings):
+    """Changes to the recipe for one of its runs, which starts from the run before."""
+
+    share: PositiveFloat = 1  # of the budget, relative to the other phases'
+    network: dict[str, Any] = Field(default_factory=dict)
+    training: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _keeps_the_whole(self) -> Phase:
+        for key in _OF_ALL_PHASES:
+            if key in self.training:
+                raise ValueError(f"training.{key} belongs to the whole recipe, not to a phase")
+        return self
+
+
 class Recipe(Settings):
     input_width: Side = 1280
     input_height: Side = 736
@@ -110,6 +126,17 @@ class Recipe(Settings):
     min_tile_scale: Annotated[float, Field(gt=0, le=1)] = MIN_TILE_SCALE
     network: NetworkConfig
     training: TrainingConfig = TrainingConfig()
+    phases: tuple[Phase, ...] = ()
+    average_last: PositiveInt = 1  # how many of the last phases' weights are averaged
+    join: str | None = None  # a model that becomes the result's second ensemble member
+
+    @model_validator(mode="after")
+    def _endings_fit(self) -> Recipe:
+        if self.average_last > max(1, len(self.phases)):
+            raise ValueError(f"average_last is {self.average_last}, with {len(self.phases)} phases")
+        if self.join and not self.phases:
+            raise ValueError("join follows the last phase, and there are none. Add `phases: [{}]`")
+        return self
 
     @property
     def scale(self) -> TrainedScale:
@@ -119,6 +146,19 @@ class Recipe(Settings):
 
     def changed(self, changes: dict[str, Any], source: object = "The recipe") -> Recipe:
         return checked(Recipe, _merged(self.model_dump(mode="json"), changes), source)
+
+    def of_phases(self) -> list[Recipe]:
+        """A recipe for each phase, with its part of the budget."""
+        plain = self.model_copy(update={"phases": (), "average_last": 1, "join": None})
+        unit = next(key for key in _BUDGETS if getattr(self.training, key))
+        per_share = getattr(self.training, unit) / sum(phase.share for phase in self.phases)
+        recipes = []
+        for number, phase in enumerate(self.phases, 1):
+            budget = phase.share * per_share
+            training = phase.training | {unit: budget if unit == "minutes" else round(budget) or 1}
+            changes = {"network": phase.network, "training": training}
+            recipes.append(plain.changed(changes, f"Phase {number}"))
+        return recipes
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

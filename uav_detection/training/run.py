@@ -37,7 +37,7 @@ from uav_detection.training.recipe import Recipe
 from uav_detection.training.records import Records, read_history
 from uav_detection.training.starting import initialise
 from uav_detection.training.state import TrainingState, read_run_description
-from uav_detection.training.validation import detect_all, score
+from uav_detection.training.validation import Scores, detect_all, score
 from uav_detection.training.workers import stream_batches
 
 logger = logging.getLogger(__name__)
@@ -86,7 +86,9 @@ class Run:
         else:
             sources.append(self.config.start_from)
             first_data = initialise(network, training, self.config.start_from)
-            if first_data not in (None, training_data):
+            if first_data and first_data.startswith(training_data):
+                training_data = first_data
+            elif first_data:
                 training_data += f", after {first_data}"
         terms = merged_terms(
             earlier.get("terms", terms_named_in(training_data)) if earlier else (),
@@ -149,12 +151,15 @@ class Run:
         pause = max(_CHECKPOINT_SECONDS, (time.perf_counter() - started) / _SAVING_SHARE)
         self._next_save = self.state.progress.seconds + pause
 
+    def score(self, network: Network) -> Scores:
+        detector = Detector(TorchRuntime(network, self.info), classes=self._validated_classes)
+        return score(self.held_out, detect_all(detector, self.held_out))
+
     def _validate(self, records: Records, loss: float | None) -> None:
         self._save()  # validation can take minutes, in which the run may be killed
         progress = self.state.progress
         info = dataclasses.replace(self.info, training_steps=progress.steps)
-        detector = Detector(TorchRuntime(self.state.average, info), classes=self._validated_classes)
-        scores = score(self.held_out, detect_all(detector, self.held_out))
+        scores = self.score(self.state.average)
         logger.info(
             "%.1f min, step %d: held-out AP %.4f, AP50 %.4f",
             *(progress.seconds / 60, progress.steps, scores.ap, scores.ap50),
