@@ -11,6 +11,7 @@ logger = logging.getLogger(__name__)
 KNOWN_TERMS = {
     "visdrone": "Non-commercial use only, under VisDrone's CC BY-NC-SA 3.0.",
     "uavdt": "Research use only, under UAVDT's terms.",
+    "hit-uav": "Any use, with credit to HIT-UAV (Suo et al., 2023) under its CC BY 4.0.",
 }
 
 

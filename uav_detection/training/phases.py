@@ -56,7 +56,7 @@ def _averaged(models: Sequence[Model], run: Run) -> tuple[Network, Manifest]:
 
 def _finish(recipe: Recipe, models: Sequence[Model], run: Run, out: Path) -> None:
     network, info = _averaged(models[-recipe.average_last :], run)
-    steps = sum(model.info.training_steps for model in models)
+    steps = sum(model.info.training_steps or 0 for model in models)
     path = out / (_UNJOINED if recipe.join else BEST)
     save_network(path, network, dataclasses.replace(info, training_steps=steps))
     model = find_model(path)
