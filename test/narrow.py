@@ -22,8 +22,6 @@ def narrowed(recipe, side=96):
             for stage in network.backbone.stages
         ]
         backbone = {"stem_width": 8, "stages": stages}
-    elif network.backbone.type == "convnext":
-        backbone = {"depths": [1] * 4, "widths": [16] * 4, "pretrained": None}
     head = {"top_k": 50, "stage_width": 64}
     if network.head.type == "cascade_rcnn":
         head["samples"] = 48
@@ -33,11 +31,6 @@ def narrowed(recipe, side=96):
             "input_height": side,
             "max_untiled_size": (1920, 1200),
             "network": {"backbone": backbone, "neck": {"width": 24}, "head": head},
-            "training": {
-                "start_from": None,
-                "teacher": None,
-                "batch_size": 2,
-                "mosaic": {"size": side},
-            },
+            "training": {"start_from": None, "batch_size": 2, "mosaic": {"size": side}},
         }
     )

@@ -12,13 +12,11 @@ torch = require("torch")
 
 from narrow import NAMES, narrowed
 from torch.nn import functional
-from torchvision.ops import FeaturePyramidNetwork, deform_conv2d, generalized_box_iou_loss
+from torchvision.ops import FeaturePyramidNetwork, deform_conv2d
 
 from uav_detection.cli.main import main
 from uav_detection.core.files import shipped_folder
-from uav_detection.errors import UavDetectionError
 from uav_detection.io.images import read_image, write_image
-from uav_detection.nets.boxes import giou_loss
 from uav_detection.nets.config import FPNConfig, MspConfig
 from uav_detection.nets.costs import count_costs
 from uav_detection.nets.fpn import EnhancementBranch, LocationBranch, TopDown
@@ -190,21 +188,7 @@ def test_any_backbone_goes_with_any_neck_and_head(backbone, neck, head):
     assert_trains_and_predicts(load_recipe("fasterdet").changed({"network": parts}))
 
 
-def test_a_convnext_trains_and_refuses_msp():
-    recipe = load_recipe("cascade_convnext")
-    assert_trains_and_predicts(recipe)
-    with pytest.raises(UavDetectionError, match="convnext has none"):
-        recipe.changed({"network": {"msp": {}}})
-
-
-def test_giou_loss_is_torchvisions():
-    corners = torch.rand(2, 200, 2, 2, generator=torch.Generator().manual_seed(0)) * 50
-    first, second = corners.sort(dim=2).values.flatten(2)
-    expected = generalized_box_iou_loss(first, second)
-    torch.testing.assert_close(giou_loss(first, second), expected, atol=1e-5, rtol=0)
-
-
-@pytest.mark.parametrize("name", [*NAMES, "small_baseline", "cascade_convnext"])
+@pytest.mark.parametrize("name", [*NAMES, "small_baseline"])
 def test_no_1x1_convolution_has_a_stride_whose_gradient_could_corrupt_memory(name):
     network = Network(narrowed(name).network, 1)
     convolutions = [each for each in network.modules() if isinstance(each, torch.nn.Conv2d)]

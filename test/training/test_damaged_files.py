@@ -100,9 +100,8 @@ def test_terms_are_stated_and_handed_on(shapes, tmp_path):
     terms = ("Ours, and no one else's.", KNOWN_TERMS["uavdt"])
     command("pack", plain.path, "--out", packed, "--terms", terms[0], "--terms", "UAVDT")
     assert find_model(tmp_path / "packed.onnx").info.terms == terms
-    for key in ("start_from", "teacher"):
-        recipe = RECIPE.changed({"training": {key: str(packed)}})
-        assert Run(recipe, shapes, tmp_path / "run", CPU).info.terms == terms
+    recipe = RECIPE.changed({"training": {"start_from": str(packed)}})
+    assert Run(recipe, shapes, tmp_path / "run", CPU).info.terms == terms
     command("join", plain.path, packed, shapes, "--out", tmp_path / "both.safetensors")
     assert find_model(tmp_path / "both.onnx").info.terms == terms
     data = shutil.copytree(shapes, tmp_path / "VisDrone2019-DET-train")

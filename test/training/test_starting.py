@@ -108,21 +108,3 @@ def test_imagenet_weights_load_under_msp_and_the_first_stage_stays_frozen(tmp_pa
     for change in ({"width": 8}, {"depth": 101}):
         with pytest.raises(UavDetectionError, match="depth and width"):
             started(recipe.changed({"network": {"backbone": change}}), ("car",))
-
-
-def test_a_convnext_starts_with_the_features_of_its_classifier(tmp_path, images):
-    shape = {"depths": [1] * 4, "dims": [16] * 4, "ls_init_value": 1}
-    classifier = timm.create_model("convnext_pico", **shape).eval()
-    save_file(classifier.state_dict(), tmp_path / "imagenet.safetensors")
-    backbone = {"pretrained": str(tmp_path / "imagenet.safetensors")}
-    recipe = narrowed("cascade_convnext").changed({"network": {"backbone": backbone}})
-
-    mean, deviation = (torch.tensor(classifier.default_cfg[key]) for key in ("mean", "std"))
-    features = classifier.forward_features(
-        ((images.flip(3) / 255 - mean) / deviation).movedim(3, 1)
-    )
-    expected = torch.nn.functional.layer_norm(features.movedim(1, 3), [16], eps=1e-6).movedim(3, 1)
-    levels = started(recipe, ("car",)).levels(images)
-    torch.testing.assert_close(levels[5], expected, atol=1e-3, rtol=1e-3)
-    with pytest.raises(UavDetectionError, match="not a ConvNeXt of the recipe's depth"):
-        started(recipe.changed({"network": {"backbone": {"depths": [1, 1, 2, 1]}}}), ("car",))

@@ -52,11 +52,3 @@ def _intersection_and_union(first: Tensor, second: Tensor) -> tuple[Tensor, Tens
 def iou(first: Tensor, second: Tensor) -> Tensor:
     intersection, union = _intersection_and_union(first, second)
     return intersection / union
-
-
-def giou_loss(first: Tensor, second: Tensor) -> Tensor:
-    """1 - GIoU. torchvision's selects by a mask, which a CUDA graph cannot capture."""
-    intersection, union = _intersection_and_union(first, second)
-    low = torch.minimum(first[..., :2], second[..., :2])
-    hull = _area(torch.maximum(first[..., 2:], second[..., 2:]) - low) + 1e-7
-    return 1 - intersection / union + (hull - union) / hull

@@ -50,16 +50,6 @@ class ResNetConfig(Settings):
     pretrained: str | None = None  # a Hugging Face repository, or a .safetensors file
 
 
-class ConvNeXtConfig(Settings):
-    """The defaults are ConvNeXt-Pico's."""
-
-    type: Literal["convnext"]
-    depths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (2, 2, 6, 2)
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (64, 128, 256, 512)
-    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.1  # stochastic depth, at the last block
-    pretrained: str | None = None
-
-
 class MspConfig(Settings):
     stages: tuple[Literal[1, 2, 3, 4], ...] = (2, 3, 4)
     deformable: bool = True
@@ -75,7 +65,6 @@ class FPNConfig(Settings):
     query_stride: Literal[8, 16] = 8  # of the enhancement's attention. 16 costs a quarter.
     location: bool = False
     norm: bool = False
-    tower: NonNegativeInt = 0  # further 3x3 convolutions on the map that a dense head reads
 
 
 class CascadeFusionFPNConfig(Settings):
@@ -108,20 +97,12 @@ class CascadeRCNNHeadConfig(Settings):
 
 
 class NetworkConfig(Settings):
-    backbone: Annotated[
-        FasterGhostNetConfig | ResNetConfig | ConvNeXtConfig, Field(discriminator="type")
-    ]
+    backbone: Annotated[FasterGhostNetConfig | ResNetConfig, Field(discriminator="type")]
     msp: MspConfig | None = None
     neck: Annotated[CascadeFusionFPNConfig | FPNConfig, Field(discriminator="type")]
     head: Annotated[DenseCascadeHeadConfig | CascadeRCNNHeadConfig, Field(discriminator="type")]
     companion: NetworkConfig | None = None  # an ensemble's second member
     companion_weight: Annotated[float, Field(gt=0, lt=1)] = 1 / 3  # in the ensemble's mean
-
-    @model_validator(mode="after")
-    def _msp_fits(self) -> NetworkConfig:
-        if self.msp and self.backbone.type == "convnext":
-            raise ValueError("msp replaces 3x3 convolutions, and a convnext has none")
-        return self
 
     @model_validator(mode="after")
     def _companion_fits(self) -> NetworkConfig:

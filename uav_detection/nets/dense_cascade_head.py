@@ -116,11 +116,6 @@ class DenseCascadeHead(nn.Module):
         centres = (place + 0.5) * self.cell_size
         return Predictions(apply_deltas(centres, self.stride, chosen[..., :4]), chosen[..., 4:])
 
-    def refine_one_view(self, features: Tensor, predictions: Predictions) -> Predictions:
-        for stage in self.stages:
-            predictions = stage(features, self.stride, predictions)
-        return predictions
-
     def _refine(self, stage: nn.Module, features: Tensor, previous: Predictions) -> Predictions:
         if not self.config.mirror:
             return stage(features, self.stride, previous)

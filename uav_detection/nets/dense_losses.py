@@ -5,9 +5,10 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torchvision.ops import generalized_box_iou_loss
 
 from uav_detection.nets.assignment import Assignment, assign
-from uav_detection.nets.boxes import giou_loss, iou
+from uav_detection.nets.boxes import iou
 from uav_detection.nets.config import DenseCascadeHeadConfig
 from uav_detection.nets.dense_cascade_head import DenseCascadeHead, Predictions
 from uav_detection.nets.losses import SIGMOID_LOSSES, Losses
@@ -15,7 +16,7 @@ from uav_detection.nets.sampling import POSITIVE_SHARE, sample_positives
 from uav_detection.nets.targets import Matches, Targets, match
 
 _BOX_WEIGHT = 2.0
-CELLS_PER_PROPOSAL = 48  # in training, one cell in this many goes on to the stages
+_CELLS_PER_PROPOSAL = 48  # in training, one cell in this many goes on to the stages
 
 
 def _cell_losses(
@@ -32,7 +33,7 @@ def _cell_losses(
     class_loss = SIGMOID_LOSSES[head.config.loss](logits, quality.view(logits.shape), background)
 
     xyxy = head.decode(cells, assignment.cells.flatten(1)).xyxy.view(*assignment.cells.shape, 4)
-    box_loss = giou_loss(xyxy, targets.xyxy[:, :, None])
+    box_loss = generalized_box_iou_loss(xyxy, targets.xyxy[:, :, None].expand_as(xyxy))
     total = assignment.quality.sum().clamp(min=1)
     return class_loss / total, _BOX_WEIGHT * (box_loss * assignment.quality).sum() / total
 
@@ -49,7 +50,7 @@ def _stage_losses(
     quality = functional.one_hot(matches.class_ids, classes) * (fit * sampled)[..., None]
     background = matches.background(matches.negative | sampled)
     class_loss = SIGMOID_LOSSES[config.loss](refined.logits, quality, background)
-    box_loss = (giou_loss(refined.xyxy, matches.xyxy) * fit).sum()
+    box_loss = (generalized_box_iou_loss(refined.xyxy, matches.xyxy) * fit).sum()
     return class_loss / quality.sum().clamp(min=1), _BOX_WEIGHT * box_loss / fit.sum().clamp(min=1)
 
 
@@ -62,7 +63,7 @@ def dense_losses(head: DenseCascadeHead, features: Tensor, targets: Targets) -> 
         # Each object's best cell joins the proposals, so that stages learn from the first step.
         bonus = 100.0 * (assignment.quality[..., 0] > 0)
         priorities = head.priorities(cells).scatter_add(1, assignment.cells[..., 0], bonus)
-        count = max(1, priorities.shape[1] // CELLS_PER_PROPOSAL)
+        count = max(1, priorities.shape[1] // _CELLS_PER_PROPOSAL)
         predictions = head.decode(cells, priorities.topk(count).indices)
     stage_class = stage_box = cells.new_zeros(())
     for number, threshold in enumerate(head.config.stage_ious):

@@ -100,9 +100,6 @@ class FPN(nn.Module):
         )
         self.location = LocationBranch(config) if config.location else nn.Identity()
         self.merge = _smoothing(config) if merged else None
-        self.tower = nn.Sequential(
-            *(ConvNorm(config.width, config.width, 3) for _ in range(config.tower * merged))
-        )
         if merged:  # no head reads level 2, where this would be the network's costliest layer
             self.top_down.layer_blocks[0] = nn.Identity()
 
@@ -111,6 +108,4 @@ class FPN(nn.Module):
 
     def forward(self, levels: Pyramid) -> Pyramid:
         pyramid = self.pyramid(levels)
-        if self.merge is None:
-            return pyramid
-        return {_GATHER_LEVEL: self.tower(self.merge(_gather(pyramid)))}
+        return pyramid if self.merge is None else {_GATHER_LEVEL: self.merge(_gather(pyramid))}

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from uav_detection.nets.cascade_fusion_fpn import CascadeFusionFPN
 from uav_detection.nets.cascade_rcnn_head import CascadeRCNNHead
 from uav_detection.nets.config import NetworkConfig
-from uav_detection.nets.convnext import ConvNeXt
 from uav_detection.nets.dense_cascade_head import DenseCascadeHead
 from uav_detection.nets.dense_losses import dense_losses
 from uav_detection.nets.faster_ghostnet import FasterGhostNet
@@ -29,13 +28,7 @@ class Network(nn.Module):
         super().__init__()
         self.config = config
         backbone, neck, head = config.backbone, config.neck, config.head
-        self.backbone = (
-            ResNet(backbone)
-            if backbone.type == "resnet"
-            else ConvNeXt(backbone)
-            if backbone.type == "convnext"
-            else FasterGhostNet(backbone)
-        )
+        self.backbone = ResNet(backbone) if backbone.type == "resnet" else FasterGhostNet(backbone)
         if config.msp:
             for number in sorted(set(config.msp.stages)):
                 insert_msp(self.backbone.stages[number - 1], config.msp)
@@ -79,15 +72,16 @@ class Network(nn.Module):
         member = self.companion.head, features, self.config.companion_weight
         return self.head(self._features_of_views(images), member)
 
-    def _own_loss(self, images: Tensor, targets: Targets, pyramid: Pyramid) -> Losses:
+    def _own_loss(self, images: Tensor, targets: Targets) -> Losses:
+        pyramid = self.features(images)
         with torch.autocast(images.device.type, enabled=False):
             if isinstance(self.head, DenseCascadeHead):
                 return dense_losses(self.head, pyramid[self.head.level], targets)
             return self.head.loss(pyramid, targets)
 
-    def loss(self, images: Tensor, targets: Targets, pyramid: Pyramid | None = None) -> Losses:
+    def loss(self, images: Tensor, targets: Targets) -> Losses:
         """Ensemble members learn apart, since they gain from making different mistakes."""
-        own = self._own_loss(images, targets, pyramid or self.features(images))
+        own = self._own_loss(images, targets)
         if self.companion is None:
             return own
         return Losses(*map(torch.add, own, self.companion.loss(images, targets)))

@@ -7,39 +7,20 @@ from collections import defaultdict
 
 import torch
 
+from uav_detection.nets.network import Network
 from uav_detection.training.muon import Muon
-from uav_detection.training.objective import Objective
 from uav_detection.training.recipe import TrainingConfig
 
 _FINAL_RATE = 0.02
 # At the full rate, one step would move MSP's sampling points by a whole cell.
 _STEERING_RATE = 0.05
 _STEERING = re.compile(r"\.(steer|switch|context_before|context_after)\.")
-_CONVNEXT = re.compile(r"\.backbone\.body\.(stem|stages)\.")
-_NOT_HIDDEN = (
-    "adapter.weight",
-    ".output.weight",
-    "size.weight",
-    "cls_logits.weight",
-    "bbox_pred.weight",
-)
+_NOT_HIDDEN = (".output.weight", "size.weight", "cls_logits.weight", "bbox_pred.weight")
 
 
-def _group(name: str, weight: torch.Tensor) -> str:
-    if _CONVNEXT.search(name):  # Muon's steps would soon overwrite what ImageNet taught it
-        return "convnext"
-    if _STEERING.search(name):
-        return "steering"
-    return "muon" if weight.ndim > 1 and not name.endswith(_NOT_HIDDEN) else "adam"
-
-
-def make_optimisers(
-    objective: Objective, config: TrainingConfig
-) -> dict[str, torch.optim.Optimizer]:
+def make_optimisers(network: Network, config: TrainingConfig) -> dict[str, torch.optim.Optimizer]:
     """By the names that checkpoints know them by. Each one's `defaults` hold its full rate."""
-    trained = {
-        name: weight for name, weight in objective.named_parameters() if weight.requires_grad
-    }
+    trained = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
     if config.optimiser == "sgd":
         sgd = config.sgd
         return {
@@ -49,16 +30,14 @@ def make_optimisers(
         }
     groups = defaultdict(list)
     for name, weight in trained.items():
-        groups[_group(name, weight)].append(weight)
+        hidden = weight.ndim > 1 and not name.endswith(_NOT_HIDDEN)
+        groups["steering" if _STEERING.search(name) else "muon" if hidden else "adam"].append(
+            weight
+        )
     optimisers: dict[str, torch.optim.Optimizer] = {
         "muon": Muon(groups["muon"], config.muon_rate, config.weight_decay)
     }
-    rates = {
-        "adam": config.adam_rate,
-        "steering": config.adam_rate * _STEERING_RATE,
-        "convnext": config.convnext_rate,
-    }
-    for name, rate in rates.items():
+    for name, rate in (("adam", config.adam_rate), ("steering", config.adam_rate * _STEERING_RATE)):
         if groups[name]:
             optimisers[name] = torch.optim.Adam(groups[name], rate, betas=(0.9, 0.99), fused=True)
     return optimisers

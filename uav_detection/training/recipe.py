@@ -67,7 +67,6 @@ class SgdConfig(Settings):
 
 class TrainingConfig(Settings):
     start_from: str | None = None  # a model whose weights are taken wherever they fit
-    teacher: str | None = None  # a more accurate model with the same classes, to distil
     rename: str | tuple[str, ...] = ()  # OLD=NEW for the data's classes
     minutes: PositiveFloat | None = None
     epochs: PositiveInt | None = None
@@ -76,7 +75,6 @@ class TrainingConfig(Settings):
     optimiser: Literal["muon", "sgd"] = "muon"
     muon_rate: PositiveFloat = 0.01
     adam_rate: PositiveFloat = 0.003
-    convnext_rate: PositiveFloat = 0.0002
     weight_decay: NonNegativeFloat = 0.03
     decay_share: Annotated[float, Field(gt=0, le=1)] = 0.6  # the rates fall over this last share
     sgd: SgdConfig = SgdConfig()
@@ -85,7 +83,6 @@ class TrainingConfig(Settings):
     validate_minutes: PositiveFloat = 20
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     workers: NonNegativeInt | None = None  # processes that prepare batches
-    compile: bool = False  # on a GPU, a slower start for faster steps
     augmentation: Literal["mosaic", "plain", "crop_and_enlarge", "mix", "cutmix", "cropmix"] = (
         "mosaic"
     )

@@ -29,7 +29,6 @@ from uav_detection.nets.weights import save_network
 from uav_detection.training.augmentation.batches import Batch, Batches
 from uav_detection.training.augmentation.image_cache import check_images
 from uav_detection.training.data import RunData
-from uav_detection.training.distillation import load_teacher
 from uav_detection.training.export import export
 from uav_detection.training.folder import BEST, CHECKPOINT, LAST, check_unused, locked
 from uav_detection.training.processes import Processes
@@ -80,21 +79,18 @@ class Run:
 
         torch.manual_seed(self.config.seed)
         network = Network(recipe.network, len(training.classes))
-        training_data, sources = images.description, [self.config.teacher]
+        training_data, source = images.description, self.config.start_from
         if earlier:
             training_data = earlier["training_data"]
+            inherited = earlier.get("terms", terms_named_in(training_data))
         else:
-            sources.append(self.config.start_from)
-            first_data = initialise(network, training, self.config.start_from)
+            inherited = find_model(source).info.terms if source else ()
+            first_data = initialise(network, training, source)
             if first_data and first_data.startswith(training_data):
                 training_data = first_data
             elif first_data:
                 training_data += f", after {first_data}"
-        terms = merged_terms(
-            earlier.get("terms", terms_named_in(training_data)) if earlier else (),
-            images.terms,
-            *(find_model(name).info.terms for name in sources if name),
-        )
+        terms = merged_terms(inherited, images.terms)
         log_terms(terms)
         self.info = new_manifest(
             recipe.network.model_dump(mode="json"),
@@ -112,10 +108,7 @@ class Run:
             self._last_step = math.ceil(
                 self.config.epochs * len(training.images) / self.batches.size
             )
-        teacher = None
-        if self.config.teacher:
-            teacher = load_teacher(self.config.teacher, network, training.classes)
-        self.state = TrainingState(recipe, network, processes, teacher)
+        self.state = TrainingState(recipe, network, processes)
         if resume:
             self.state.load(folder / CHECKPOINT)
         self._next_save = 0.0

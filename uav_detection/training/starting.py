@@ -19,9 +19,9 @@ from uav_detection.datasets.labelled import Dataset
 from uav_detection.errors import UavDetectionError
 from uav_detection.nets.dense_cascade_head import SUBCELLS
 from uav_detection.nets.faster_ghostnet import PartialBlock
-from uav_detection.nets.imagenet import ImageNetBackbone
 from uav_detection.nets.layers import zeroed
 from uav_detection.nets.network import Network
+from uav_detection.nets.resnet import ResNet
 from uav_detection.nets.weights import load_network
 from uav_detection.training.class_mapping import ClassMapping, describe_sources, map_classes
 
@@ -37,7 +37,7 @@ def _fitting(part: nn.Module, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
-def load_imagenet(backbone: ImageNetBackbone, source: str) -> None:
+def load_imagenet(backbone: ResNet, source: str) -> None:
     """From a `.safetensors` file or a Hugging Face repository. Neither can hold pickled code."""
     try:
         local = source.endswith(WEIGHTS)
@@ -53,17 +53,14 @@ def load_imagenet(backbone: ImageNetBackbone, source: str) -> None:
             f"Cannot load the pretrained weights '{source}': {error}\nWithout a network, set "
             "network.backbone.pretrained to a copy of the repository's model.safetensors."
         ) from error
-    tensors = {
-        name: each for name, each in tensors.items() if not name.startswith(("fc.", "head."))
-    }
-    norms = nn.BatchNorm2d, nn.LayerNorm
-    needed = [name for name, module in backbone.body.named_modules() if isinstance(module, norms)]
+    tensors = {name: each for name, each in tensors.items() if not name.startswith("fc.")}
+    needed = [
+        name for name, module in backbone.body.named_modules() if isinstance(module, nn.BatchNorm2d)
+    ]
     if len(_fitting(backbone.body, tensors)) < len(tensors) or any(
         f"{name}.weight" not in tensors for name in needed
     ):
-        raise UavDetectionError(
-            f"'{source}' is not a {type(backbone).__name__} of the recipe's depth and width."
-        )
+        raise UavDetectionError(f"'{source}' is not a ResNet of the recipe's depth and width.")
     backbone.body.load_state_dict(tensors, strict=False)  # MSP's own parameters stay at their start
 
 
@@ -139,8 +136,7 @@ def initialise(network: Network, dataset: Dataset, model_name: str | None) -> st
         logger.info("Starting from the %s of %s", parts, model.name)
         return model.info.training_data
     backbone = network.config.backbone
-    if backbone.type != "faster_ghostnet" and backbone.pretrained:
-        assert isinstance(network.backbone, ImageNetBackbone)
+    if isinstance(network.backbone, ResNet) and backbone.type == "resnet" and backbone.pretrained:
         load_imagenet(network.backbone, backbone.pretrained)
         return Path(backbone.pretrained).name
     return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import json
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,12 +16,11 @@ from torch import nn
 
 from uav_detection.core.families.native import FORMAT_1_UNTILED_SIZE, network_from_format_1
 from uav_detection.errors import UavDetectionError
+from uav_detection.nets.losses import Losses
 from uav_detection.nets.network import Network
 from uav_detection.nets.targets import Targets
 from uav_detection.nets.weights import write_tensors
 from uav_detection.training.augmentation.batches import Batch
-from uav_detection.training.cuda_graph import CapturedPass
-from uav_detection.training.objective import Objective
 from uav_detection.training.optimisers import make_optimisers, rate_factor
 from uav_detection.training.processes import Processes
 from uav_detection.training.recipe import Recipe
@@ -76,43 +74,37 @@ def read_run_description(checkpoint: Path) -> dict[str, Any]:
     return description
 
 
+class _Loss(nn.Module):
+    """DistributedDataParallel shares gradients only for what goes through `forward`."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: torch.Tensor, targets: Targets) -> torch.Tensor:
+        return torch.stack(self.network.loss(images, targets))
+
+
 def _floats(network: Network) -> list[torch.Tensor]:
     return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
 
 
 class TrainingState:
-    def __init__(
-        self, recipe: Recipe, network: Network, processes: Processes, teacher: Network | None = None
-    ) -> None:
+    def __init__(self, recipe: Recipe, network: Network, processes: Processes) -> None:
         self.recipe = recipe
         self.processes = processes
         self.device = processes.device
         self.dtype = autocast_dtype(self.device)
         self.progress = Progress()
         self.network = network.train()
-        self.objective = Objective(network, teacher)
-        self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._loss: nn.Module = _Loss(network)
+        if processes.count > 1:
+            self._loss = nn.parallel.DistributedDataParallel(self._loss)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self._averaged = _floats(self.average), _floats(self.network)
-        self.optimisers = make_optimisers(self.objective, recipe.training)
+        self.optimisers = make_optimisers(self.network, recipe.training)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self._losses: nn.Module = self.objective
-        self._pass: Callable[[torch.Tensor, Targets], torch.Tensor] = self._forward_and_backward
-        if recipe.training.compile and self.device.type == "cuda":
-            self.objective.compile_trunks()
-            static = recipe.network.head.type == "dense_cascade" and not self.scaler.is_enabled()
-            if static and processes.count == 1:
-                self._pass = CapturedPass(self._forward_and_backward)
-        if processes.count > 1:
-            self._losses = nn.parallel.DistributedDataParallel(self.objective)
-
-    def _forward_and_backward(self, images: torch.Tensor, targets: Targets) -> torch.Tensor:
-        self.objective.zero_grad()
-        reduced = self.dtype != torch.float32
-        with torch.autocast(self.device.type, self.dtype, enabled=reduced, cache_enabled=False):
-            losses: torch.Tensor = self._losses(images, targets)
-        self.scaler.scale(losses.sum()).backward()  # type: ignore[no-untyped-call]
-        return losses.detach()
 
     def step(self, batch: Batch, budget_spent: float) -> dict[str, float]:
         """Learn from one batch. Returns its losses by name, and the rate's factor."""
@@ -121,31 +113,27 @@ class TrainingState:
         torch.manual_seed(config.seed + steps * self.processes.count + self.processes.rank)
         images = batch[0].to(self.device, non_blocking=True)
         targets = batch[1].to(self.device)
-        losses = self._pass(images, targets)
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            losses = self._loss(images, targets)
+        self.network.zero_grad()
+        self.scaler.scale(losses.sum()).backward()  # type: ignore[no-untyped-call]
         for optimiser in self.optimisers.values():
             self.scaler.unscale_(optimiser)
         limit = _GRADIENT_LIMITS[config.optimiser]
-        norm = nn.utils.clip_grad_norm_(self.objective.parameters(), limit, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), limit, foreach=True)
+        # Under FP16, overflowing gradients are routine, and the scaler skips their step.
+        if not (losses.sum() + (0 if self.scaler.is_enabled() else norm)).isfinite():
+            raise self._diverged("The loss or its gradient")
         factor = rate_factor(config, steps, budget_spent)
         for optimiser in self.optimisers.values():
             optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * factor
             self.scaler.step(optimiser)
         self.scaler.update()
-        torch._foreach_lerp_(*self._averaged, 1 / min(_AVERAGE_STEPS, 1 + (steps + 1) / 30))
-        # This comes last because it waits for the GPU. Under FP16, overflowing gradients are
-        # routine, and the scaler has skipped their step.
-        if not (losses.sum() + (0 if self.scaler.is_enabled() else norm)).isfinite():
-            raise self._diverged("The loss or its gradient")
         self.progress.steps += 1
-        parts = dict(zip(self.objective.names, losses.tolist(), strict=True))
+        share = 1 / min(_AVERAGE_STEPS, 1 + self.progress.steps / 30)
+        torch._foreach_lerp_(*self._averaged, share)
+        parts = dict(zip(Losses._fields, losses.tolist(), strict=True))
         return {"loss": sum(parts.values()), **parts, "rate_factor": factor}
-
-    def _modules(self) -> dict[str, nn.Module]:
-        """By the names that checkpoints know them by."""
-        modules: dict[str, nn.Module] = {"network": self.network, "average": self.average}
-        if self.objective.distillation:
-            modules["adapter"] = self.objective.distillation.adapter
-        return modules
 
     def _diverged(self, what: str) -> UavDetectionError:
         return UavDetectionError(
@@ -160,9 +148,10 @@ class TrainingState:
     def save(self, path: Path, origin: dict[str, Any]) -> None:
         """`origin` is what the run began with: its data, its split and its terms."""
         self.check_finite()
-        tensors: dict[str, torch.Tensor] = {}
-        for name, module in self._modules().items():
-            tensors |= module.state_dict(prefix=f"{name}/")
+        tensors = {
+            **self.network.state_dict(prefix="network/"),
+            **self.average.state_dict(prefix="average/"),
+        }
         for name, optimiser in self.optimisers.items():
             for index, state in optimiser.state_dict()["state"].items():
                 tensors |= {f"{name}/{index}/{key}": value for key, value in state.items()}
@@ -184,8 +173,8 @@ class TrainingState:
         for key, tensor in load_file(path).items():
             group, _, name = key.rpartition("/")
             groups[group][name] = tensor
-        for name, module in self._modules().items():
-            module.load_state_dict(groups[name])
+        self.network.load_state_dict(groups["network"])
+        self.average.load_state_dict(groups["average"])
         for name, optimiser in self.optimisers.items():
             fresh = optimiser.state_dict()
             for index, weight in enumerate(optimiser.param_groups[0]["params"]):
