@@ -195,7 +195,7 @@ def test_a_signal_during_the_imports_is_a_clean_exit_too():
 def test_the_parameter_file_shows_the_defaults():
     text = (get_package_share_path("uav_detection") / "config/detector.yaml").read_text()
     listed = require("yaml").safe_load(text)["/**"]["ros__parameters"]
-    assert {**listed, "classes": "", "mount": ""} == {
+    assert {**listed, "classes": "", "rename": "", "mount": ""} == {
         name: each.default for name, each in NodeSettings.table().items()
     }
 
