@@ -317,7 +317,7 @@ def test_a_damaged_image_is_reported_before_training_starts(shapes, tmp_path, au
 
 
 def test_two_processes_train_one_model_through_torchrun(shapes, tmp_path):
-    recipe = recipe_file(tmp_path, epochs=50, workers=1)
+    recipe = recipe_file(tmp_path, RECIPE.changed({"phases": [{"share": 4}, {}]}), epochs=50)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
     arguments = ["uav-detect", "train", shapes, "--out", tmp_path / "run", "--recipe", recipe]
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
@@ -327,9 +327,9 @@ def test_two_processes_train_one_model_through_torchrun(shapes, tmp_path):
         check=True,
         timeout=300,
     )
-    (validation,) = read_history(tmp_path / "run")
-    assert validation["steps"] == 50 * 18 / 4
+    (validation,) = read_history(tmp_path / "run/phase-2")
     assert validation["ap50"] > 0.8
+    assert find_model(tmp_path / "run" / BEST).info.training_steps == 50 * 18 / 4
 
 
 def test_a_cascade_rcnn_model_detects_on_torch_alone(shapes, tmp_path, caplog):
