@@ -6,10 +6,10 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription
 from launch.substitutions import LaunchConfiguration
 
-MODELS = {"colour": "fasterdet", "thermal": "thermal"}  # by the namespace of each node
+MODELS = {"colour": "fasterdet", "thermal": None}  # by namespace. One with none must be given.
 
 
-def detector(camera: str, model: str) -> GroupAction:
+def detector(camera: str, model: str | None) -> GroupAction:
     """In a group, so that one node's arguments do not reach the other."""
     own = {
         "model": (model, "model"),
