@@ -10,7 +10,11 @@
     tiles: 0                  # the most for a frame; 1 is fastest, and 0 chooses by its size
     track: false
     # mount: 0,90,0           # roll, pitch and yaw; this or a gimbal turns ground positions on
-    gimbal: none              # or body or map: what its orientation is relative to
+    gimbal: none              # or mavlink, or what a plain orientation is relative to: body or map
+    pose_source: auto         # or mavros, px4, ardupilot, odometry or tf, which needs no mount
+    hfov: 0.0                 # degrees, for a camera with no CameraInfo
+    camera_delay: 0.0         # seconds from a picture's exposure to its stamp
+    # terrain: N47E008.hgt    # or a GeoTIFF; without it, the ground is level
     ground_height: 0.0        # metres, in the pose's frame
     object_height: -1.0       # metres; -1 goes by the name of each class
     ground_sigma: 1.0         # standard deviations, in metres

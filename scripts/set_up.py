@@ -28,7 +28,7 @@ VENV = FOLDER / "venv"
 
 ROS_WHEELS = """
     rclpy[fastrtps] sensor-msgs geometry-msgs diagnostic-msgs lifecycle-msgs rosgraph-msgs
-    visualization-msgs
+    nav-msgs visualization-msgs
     rosidl-default-generators rosidl-core-generators
     ament-package ament-cmake ament-cmake-python ament-cmake-pytest ament-cmake-ros
     ament-cmake-gmock ament-cmake-gtest ament-cmake-include-directories python-cmake-module

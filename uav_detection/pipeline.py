@@ -6,10 +6,12 @@ import functools
 from typing import TYPE_CHECKING, NamedTuple
 
 from uav_detection.core.detections import Detections
+from uav_detection.core.files import expand_home
 from uav_detection.core.frame import Frame
 from uav_detection.core.settings import PipelineSettings
 from uav_detection.detector import Detector, StageTimes
 from uav_detection.geo.ground import Targets, locate
+from uav_detection.io.terrain import read_terrain
 
 if TYPE_CHECKING:
     from uav_detection.tracking.tracker import Tracker
@@ -27,6 +29,7 @@ class Pipeline:
 
     def __init__(self, settings: PipelineSettings) -> None:
         self.settings = settings
+        self.terrain = read_terrain(expand_home(settings.terrain)) if settings.terrain else None
 
     @functools.cached_property
     def detector(self) -> Detector:
@@ -55,4 +58,5 @@ class Pipeline:
         """A step of its own, because a live frame's pose may come after its detections."""
         if not self.settings.locates:
             return result
-        return result._replace(targets=locate(result.found, result.frame, self.settings))
+        targets = locate(result.found, result.frame, self.settings, self.terrain)
+        return result._replace(targets=targets)

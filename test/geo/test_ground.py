@@ -16,9 +16,9 @@ from uav_detection.core.frame import Frame
 from uav_detection.core.settings import GroundSettings
 from uav_detection.errors import UavDetectionError
 from uav_detection.geo import ground
+from uav_detection.geo.gimbals import parse_mount
 from uav_detection.geo.ground import Status, offset_coordinates
 from uav_detection.geo.heights import usual_height
-from uav_detection.geo.telemetry import parse_mount
 from uav_detection.io.bags.message_types import FrameHeader, build, build_header
 from uav_detection.io.telemetry import TelemetryReader
 
@@ -190,7 +190,7 @@ NO_TURN.pose.orientation.w = 0
         ({"poses": []}, Status.STALE_POSE),
         ({"poses": [pose(9.9), pose(9.95)]}, Status.STALE_POSE),
         ({"poses": [pose(10.05)]}, Status.STALE_POSE),
-        ({"poses": [pose(9.7), pose(10.3)]}, Status.STALE_POSE),
+        ({"poses": [pose(8.7), pose(11.3)]}, Status.STALE_POSE),
         ({"poses": [pose(10), pose(1)]}, Status.STALE_POSE),
         ({"poses": [pose(0)], "at": 0}, Status.STALE_POSE),
         ({"poses": [NO_TURN, pose(10, (np.nan, 0, 9))]}, Status.STALE_POSE),

@@ -11,8 +11,9 @@ from rig import WARN, node_command, running
 import rclpy
 from geometry_msgs.msg import PoseStamped
 
+from uav_detection.core.settings import GroundSettings
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.telemetry import telemetry_inputs
+from uav_detection.io.telemetry import TelemetryReader
 from uav_detection.ros.parameters import Parameters
 from uav_detection.ros.telemetry_topics import TelemetryTopics
 
@@ -73,7 +74,8 @@ def test_a_parameter_file_that_ros_cannot_parse_is_named_without_a_traceback(tmp
 
 def test_the_nearest_mavros_is_followed_and_never_left_for_one_further_off(node_with):
     node = node_with("-r", "gimbal/orientation:=mine")
-    topics = TelemetryTopics(node, telemetry_inputs(), "/nadir/image_raw")
+    inputs = TelemetryReader(GroundSettings(gimbal="body"), "").inputs
+    topics = TelemetryTopics(node, inputs, "/nadir/image_raw")
     assert topics.follow_publishers() == []
     node.create_publisher(PoseStamped, "/gimbal/orientation", 1)
     for namespace in ("", "/uav2"):
@@ -82,7 +84,7 @@ def test_the_nearest_mavros_is_followed_and_never_left_for_one_further_off(node_
     node.destroy_publisher(publisher)
     time.sleep(0.1)
     assert topics.follow_publishers() == []
-    assert topics.by_role == {
+    assert {role: topics.by_role[role] for role in ("pose", "fix", "gimbal", "camera_info")} == {
         "pose": f"/uav2/{POSE}",
         "fix": f"/uav2/{FIX}",
         "gimbal": "/uav2/front/mine",

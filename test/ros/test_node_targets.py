@@ -1,5 +1,6 @@
 """Tiles, tracks and ground positions through the real node."""
 
+import itertools
 import subprocess
 
 import numpy as np
@@ -9,6 +10,7 @@ from rig import OK, WARN, assert_same_objects, header, node_command, running
 
 # isort: split
 from geometry_msgs.msg import PoseStamped
+from nav_msgs.msg import Odometry
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, NavSatFix
 from visualization_msgs.msg import Marker, MarkerArray
@@ -117,3 +119,35 @@ def test_targets_wait_for_a_late_pose_and_say_why_they_have_no_position(scene, d
         assert_same_objects(rig.ask(mosaic), detector(mosaic))
         assert "2x2 tiles" in rig.log and rig.set(tiles=1).successful
         assert_same_objects(rig.ask(mosaic), Detector(detector.runtime, tiles=1)(mosaic), 1)
+
+
+def test_odometry_at_1_hz_on_the_pose_topic_locates_with_a_field_of_view(scene):
+    command = node_command("mount:=0,45,0", "hfov:=60", "object_height:=0", "camera_delay:=0.5")
+    with running([*command, "-r", "mavros/local_position/pose:=/estimate"]) as rig:
+        arrays = rig.listen(TargetArray, "targets")
+        poses = rig.node.create_publisher(Odometry, "/estimate", 10)
+        rig.wait(poses.get_subscription_count)
+        rig.wait(lambda: rig.node.count_publishers("targets"))
+        seconds = itertools.count(10, 2)
+
+        def located():  # a busy machine can make a report seem late
+            now = next(seconds)
+            for stamp, east in ((now - 1, 0.0), (now, 10.0)):
+                message = Odometry(header=header(stamp, "odom"))
+                message.pose.pose.position.x, message.pose.pose.position.z = east, 100.0
+                message.pose.pose.orientation.z = message.pose.pose.orientation.w = 0.5**0.5
+                poses.publish(message)
+            rig.ask(frame_to_message(scene.frame, header(now)))
+            rig.wait(lambda: arrays and arrays[-1].header.stamp.sec == now)
+            return arrays[-1].targets[0].status == Target.NO_FIX and arrays[-1]
+
+        array = next(filter(None, (located() for _ in range(5))))
+        centre, (height, width, _) = rig.answers[-1].detections[0].bbox.center, scene.frame.shape
+        right, down = (centre.position.x - width / 2, centre.position.y - height / 2) / (
+            width / 2 / np.tan(np.radians(30))
+        )
+        expected = 5 + 100 * 2**0.5 * right / (1 + down), 100 * (1 - down) / (1 + down)
+        position = array.targets[0].position
+        assert (position.x, position.y) == pytest.approx(expected, abs=0.01)
+        assert array.header.frame_id == "odom"
+        assert rig.status("ground", WARN, "about 1 Hz")[1]["odometry_topic"] == "/estimate"

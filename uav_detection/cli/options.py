@@ -9,6 +9,7 @@ from click.core import ParameterSource
 
 from uav_detection.core.settings import (
     DetectorSettings,
+    GroundSettings,
     PipelineSettings,
     PlaybackSettings,
     ScoringSettings,
@@ -16,7 +17,8 @@ from uav_detection.core.settings import (
     Settings,
 )
 from uav_detection.inference.backends import BACKEND_CHOICES
-from uav_detection.io.telemetry import telemetry_inputs
+from uav_detection.io.sources.base import Attach, Source
+from uav_detection.io.telemetry import pose_sources, telemetry_inputs
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -24,6 +26,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 def _value_type(setting: Setting) -> Any:
     if setting.name == "backend":
         return click.Choice(BACKEND_CHOICES)
+    if setting.name == "pose_source":
+        return click.Choice(pose_sources())
     if setting.choices:
         return click.Choice(setting.choices)
     if setting.limits:
@@ -72,9 +76,20 @@ def pipeline_settings(values: Mapping[str, Any]) -> PipelineSettings:
     return PipelineSettings(**{n: v for n, v in values.items() if n in names and v is not None})
 
 
+def attach_poses(source: Source, settings: GroundSettings, values: Mapping[str, Any]) -> Attach:
+    """For a command that needs to know where the camera points, as a bag's TF may say."""
+    named = {role: values[f"{role}_topic"] for role in telemetry_inputs()}
+    if settings.pose_source == "auto" and not settings.locates:
+        recorded = source.telemetry_topics(named)
+        settings.pose_source = "tf" if {"tf", "tf_static"} & set(recorded) else "auto"
+    if not settings.locates:
+        raise click.UsageError("This needs --mount or --gimbal, or a bag with the camera in TF.")
+    return source.attach_poses(settings, named)
+
+
 def telemetry_topics(command: Command) -> Command:
     """Options such as `--pose-topic`."""
-    for role, each in reversed(telemetry_inputs().items()):
+    for role, each in reversed(list(telemetry_inputs().items())):
         text = f"The bag's {each.message_type}, if it is not on the usual topic."
         command = click.option(_flag(f"{role}_topic"), help=text)(command)
     return command

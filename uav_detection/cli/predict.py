@@ -29,12 +29,10 @@ from uav_detection.tracking.counting import require_sequence
 logger = logging.getLogger(__name__)
 
 
-def _check_format(name: str, out: Path | None, settings: PipelineSettings) -> None:
+def _check_format(name: str, out: Path | None) -> None:
     writer = writers()[name]
     if writer.needs_out and out is None:
         raise click.UsageError(f"--format {name} needs --out, {writer.needs_out}.")
-    if writer.needs_targets and not settings.locates:
-        raise click.UsageError(f"--format {name} needs --mount or --gimbal.")
     if writer is not CocoWriter:
         options.refuse_given("annotations", "is for --format coco")
     if writer is LabelsWriter:
@@ -89,13 +87,12 @@ def predict(
 ) -> None:
     """Detect objects in an image, a folder of images, a video or a bag."""
     settings = options.pipeline_settings(values)
-    _check_format(result_format, out, settings)
+    _check_format(result_format, out)
     source = open_source(location, topic)
     if settings.track and not source.is_sequence:
         require_sequence(photo_stamps(source.files))
-    if settings.locates:
-        named = {role: values[f"{role}_topic"] for role in telemetry_inputs()}
-        source.attach_poses(settings, named)
+    if writers()[result_format].needs_targets:
+        options.attach_poses(source, settings, values)
     writer = (
         partial(CocoWriter, annotations=annotations) if annotations else writers()[result_format]
     )

@@ -38,3 +38,7 @@ class CameraPose:
     position: Values  # (3,), in metres
     rotation: Values | None  # (3, 3), from the optical frame. None while a gimbal is silent.
     anchor: Anchor | None = None
+    # What the gap between the reports adds to the settings of these names.
+    position_sigma: float = 0.0
+    angle_sigma: float = 0.0
+    resets: int = 0  # of the estimator so far, each of which may have moved the map

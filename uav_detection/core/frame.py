@@ -38,6 +38,7 @@ class Frame:
     frame_id: str = "camera"  # the name of the camera's coordinate frame
     lens: Lens | None = None
     pose: CameraPose | None = None
+    warnings: tuple[str, ...] = ()  # about the reports that its pose comes from
 
     @property
     def size(self) -> tuple[int, int]:

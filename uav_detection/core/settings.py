@@ -104,13 +104,28 @@ class GroundSettings(Settings):
     mount: str | list[float] = _setting(
         "", "The camera's roll,pitch,yaw[,x,y,z] on the vehicle. 0,90,0 looks down", live=False
     )
-    gimbal: Literal["none", "body", "map"] = _setting(
+    gimbal: Literal["none", "mavlink", "body", "map"] = _setting(
         "none",
-        "What a gimbal's orientation is relative to: body or map, or none without a gimbal",
+        "none, mavlink, or what a plain quaternion is relative to: body or map",
         live=False,
     )
+    pose_source: str = _setting(
+        "auto", "Where poses come from: auto, mavros, px4, ardupilot, odometry or tf", live=False
+    )
+    map_frame: str = _setting(
+        "", "TF's east, north and up frame, if it is not map, world or odom", live=False
+    )
+    hfov: float = _setting(
+        0.0, "The horizontal field of view in degrees, for a camera with no CameraInfo", (0, 170)
+    )
+    camera_delay: float = _setting(
+        0.0, "Seconds from a picture's exposure to its stamp", (-3600, 3600)
+    )
+    terrain: str = _setting("", "A GeoTIFF or an SRTM tile of the ground's heights", live=False)
     ground_height: float = _setting(
-        0.0, "The ground's z in the pose's frame, in metres", (-20000, 20000)
+        0.0,
+        "The ground's z in the pose's frame, in metres. With terrain, at the frame's origin",
+        (-20000, 20000),
     )
     object_height: float = _setting(
         -1.0, "The objects' height in metres, or -1 to go by each one's class", (-1, 1000)
@@ -126,9 +141,13 @@ class GroundSettings(Settings):
     )
 
     @property
+    def has_mount_or_gimbal(self) -> bool:
+        return bool(self.mount) or self.gimbal != "none"
+
+    @property
     def locates(self) -> bool:
         """No guess at where the camera points is safe, so ground positions wait to be told."""
-        return bool(self.mount) or self.gimbal != "none"
+        return self.has_mount_or_gimbal or self.pose_source == "tf"
 
 
 @dataclass(kw_only=True)

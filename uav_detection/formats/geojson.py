@@ -56,7 +56,7 @@ class GeoJsonWriter(TextWriter):
     def write(self, result: Result) -> None:
         frame, found, _, targets = result
         assert targets is not None
-        self._problems[targets.problem] += 1
+        self._problems.update((targets.problem, *frame.warnings))
         features = self._features = self._features or {}
         for row, name in enumerate(found.class_names):
             feature = _feature(targets, row)

@@ -16,6 +16,13 @@ _MOST_ERROR = 0.5  # pixels, on the way back. Beyond its calibrated field, a len
 _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-3)
 
 
+def pinhole(hfov: float, size: tuple[int, int]) -> Lens:
+    """A lens with no distortion, from its horizontal field of view in degrees."""
+    (width, height), focal = size, size[0] / 2 / np.tan(np.radians(hfov) / 2)
+    matrix = [[focal, 0, width / 2 - 0.5], [0, focal, height / 2 - 0.5], [0, 0, 1]]
+    return Lens(np.array(matrix), size)
+
+
 def _sensor_pixels(lens: Lens, pixels: Values, size: tuple[int, ...]) -> Values:
     extent = np.array(lens.size, float)
     binned = extent / lens.binning

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
@@ -14,6 +14,9 @@ from uav_detection.ros.camera import Camera
 from uav_detection.ros.frame_worker import FrameWorker
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.tally import OUTCOMES, Summary
+
+if TYPE_CHECKING:
+    from uav_detection.ros.targets import TargetPublisher
 
 logger = logging.getLogger(__name__)
 
@@ -96,6 +99,15 @@ class Diagnostics:
             ],
         )
 
+    def _ground_status(self, targets: TargetPublisher) -> DiagnosticStatus:
+        topics = {f"{role}_topic": topic for role, topic in targets.telemetry.topics.items()}
+        texts = list(targets.warnings)
+        if targets.problem:
+            listening = f"Listening on {', '.join(topics.values())}."
+            texts = [targets.problem, *texts, *targets.telemetry.obstacles(), listening]
+        problems = [Problem("ground", WARN, " ".join(texts))] if texts else []
+        return self._status("ground", problems, topics)
+
     def publish(self, fatal: str | None = None) -> None:
         summary = self._worker.tally.report()
         times = dict(summary.medians)
@@ -121,9 +133,6 @@ class Diagnostics:
             ]
         )
         if targets := self._worker.targets:
-            topics = {f"{role}_topic": topic for role, topic in targets.topics.items()}
-            text = f"{targets.problem} Listening on {', '.join(topics.values())}."
-            unknown = [Problem("ground", WARN, text)] if targets.problem else []
-            message.status.append(self._status("ground", unknown, topics))
+            message.status.append(self._ground_status(targets))
         message.header.stamp = self._clock.now().to_msg()
         self._publisher.publish(message)

@@ -41,6 +41,8 @@ class FrameWorker:
         self._counts = node.create_publisher(TrackCounts, COUNTS_TOPIC, 10)
         self._pipeline, self._topic = Pipeline(settings), node.resolve_topic_name(IMAGE_TOPIC)
         self._numbers, self._exposure = itertools.count(), Exposure()
+        if settings.track:
+            _ = self._pipeline.tracker  # whose imports would hold up the first frames
         self.preview = Preview(node, settings)
         self.targets: TargetPublisher | None = None
         if settings.locates:  # its messages cost time and memory to load

@@ -10,6 +10,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from uav_detection.core.frame import Pixels
+from uav_detection.errors import UavDetectionError
 from uav_detection.io.bags.message_types import COMPRESSED_IMAGE, IMAGE
 
 IMAGE_TYPES = {IMAGE: Image, COMPRESSED_IMAGE: CompressedImage}
@@ -18,7 +19,11 @@ IMAGE_TYPES = {IMAGE: Image, COMPRESSED_IMAGE: CompressedImage}
 def message_class(name: str) -> Any:
     """Of a type such as `sensor_msgs/msg/Image`."""
     module, _, kind = name.replace("/", ".").rpartition(".")
-    return getattr(importlib.import_module(module), kind)
+    try:
+        return getattr(importlib.import_module(module), kind)
+    except (ImportError, AttributeError) as error:
+        package = name.partition("/")[0]
+        raise UavDetectionError(f"Install and source {package}, which has {name}.") from error
 
 
 def frame_to_message(frame: Pixels, header: Header) -> Image:

@@ -18,7 +18,7 @@ from vision_msgs.msg import Detection2DArray
 from uav_detection.core.settings import PlaybackSettings
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.sources import open_source, source_kind
-from uav_detection.io.telemetry import telemetry_inputs
+from uav_detection.io.telemetry import telemetry_inputs, unknown_version
 from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
 from uav_detection.ros.messages import IMAGE_TYPES, message_class
 from uav_detection.ros.parameters import declare
@@ -48,11 +48,17 @@ class Playback(Node):
         inputs = telemetry_inputs()
         named = {role: self.declare_parameter(f"{role}_topic", "").value for role in inputs}
         self._telemetry = self.source.telemetry_topics(named)
-        # Under this node's own name, so that no vehicle can take a recorded pose for its own.
-        self._reports = {
-            role: self.create_publisher(message_class(inputs[role].message_type), f"~/{role}", 100)
-            for role in self._telemetry
-        }
+        self._reports = {}
+        for role, topic in self._telemetry.items():
+            try:
+                if problem := unknown_version(inputs[role], topic):
+                    raise UavDetectionError(problem)
+                kind = message_class(inputs[role].message_type)
+            except UavDetectionError as error:
+                logger.warning("Not playing %s. %s", topic, error)
+                continue
+            # Under this node's own name, so that no vehicle can take a recorded pose for its own.
+            self._reports[role] = self.create_publisher(kind, f"~/{role}", 100)
         simulated = self.get_parameter("use_sim_time").value
         self._clock_topic = self.create_publisher(Clock, "/clock", 1) if simulated else None
         self.create_subscription(Detection2DArray, DETECTIONS_TOPIC, self.receive, 100, raw=True)
@@ -84,9 +90,9 @@ class Playback(Node):
 
     def _play_once(self) -> None:
         wanted = {
-            role: topic
-            for role, topic in self._telemetry.items()
-            if self._reports[role].get_subscription_count()
+            role: self._telemetry[role]
+            for role, publisher in self._reports.items()
+            if publisher.get_subscription_count()
         }
         for number, (nanoseconds, role, message) in enumerate(self.source.replay(wanted)):
             if number == 0:

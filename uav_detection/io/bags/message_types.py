@@ -7,9 +7,17 @@ from typing import Any, NamedTuple
 
 from uav_detection.core.files import shipped_folder
 from uav_detection.core.frame import Frame, Pixels
+from uav_detection.errors import UavDetectionError
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 DETECTIONS, LABEL_INFO = "vision_msgs/msg/Detection2DArray", "vision_msgs/msg/LabelInfo"
+# The fields of other packages' types, which a bag must be readable without.
+_FIELDS = {
+    "mavros_msgs/msg/GimbalDeviceAttitudeStatus": (
+        "std_msgs/Header header, uint8 target_system, uint8 target_component, uint16 flags, "
+        "geometry_msgs/Quaternion q, float32[3] angular_velocity, uint32 failure_flags"
+    ),
+}
 
 
 class FrameHeader(NamedTuple):
@@ -36,6 +44,8 @@ def type_store() -> Any:
     definitions: dict[str, Any] = {}
     for path in (shipped_folder("config") / "vision_msgs" / "msg").glob("*.msg"):
         definitions |= get_types_from_msg(path.read_text(), f"vision_msgs/msg/{path.stem}")
+    for kind, fields in _FIELDS.items():
+        definitions |= get_types_from_msg(fields.replace(", ", "\n"), kind)
     store.register(definitions)
     return store
 
@@ -54,6 +64,13 @@ def build_image(header: FrameHeader, pixels: Pixels) -> Any:
     height, width = pixels.shape[:2]
     fields = height, width, "bgr8", 0, width * 3, pixels.ravel()
     return build("sensor_msgs/Image", build_header(header), *fields)
+
+
+def deserialise(serialised: bytes, kind: str) -> Any:
+    try:
+        return type_store().deserialize_cdr(serialised, kind)
+    except Exception as error:
+        raise UavDetectionError(f"A message is no valid {kind}.") from error
 
 
 def serialise(message: Any) -> bytes:

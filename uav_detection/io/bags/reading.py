@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from uav_detection.core.yaml_files import read_yaml
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.bags.message_types import COMPRESSED_IMAGE, IMAGE, type_store
+from uav_detection.io.bags.message_types import COMPRESSED_IMAGE, IMAGE, deserialise
 from uav_detection.io.images import IMAGE_SUFFIXES
 
 if TYPE_CHECKING:
@@ -157,8 +157,8 @@ class Bag:
     def deserialise(self, message: Recorded) -> Any:
         kind = self.types[message.topic]
         try:
-            return type_store().deserialize_cdr(message.serialised, kind)
-        except Exception as error:
+            return deserialise(message.serialised, kind)
+        except UavDetectionError as error:
             raise UavDetectionError(f"A message on {message.topic} is no valid {kind}.") from error
 
     def messages(self, topic: str) -> Iterator[tuple[int, Any]]:

@@ -1,25 +1,31 @@
-"""MAVROS, which has already turned the autopilot's NED into ENU."""
+"""MAVROS, which turns the autopilot's NED into ENU, but passes a gimbal's report on as it is."""
 
 from __future__ import annotations
 
-from typing import Any
+from uav_detection.geo.reports import Fix, StabilisedAngle, VehiclePose
+from uav_detection.io.poses.base import Input, fix_of, mavlink_angle, pose_of, xyzw
 
-from uav_detection.geo.reports import Fix, VehiclePose
-from uav_detection.io.poses.base import Input, xyz, xyzw
-
-
-def _pose(message: Any) -> VehiclePose:
-    pose = message.pose
-    return VehiclePose(xyz(pose.position), xyzw(pose.orientation), message.header.frame_id or "map")
-
-
-def _fix(message: Any) -> Fix | None:
-    return Fix(message.latitude, message.longitude) if message.status.status >= 0 else None
-
+_ADVICE = (
+    "On ArduPilot, raise {} to 10 or more, where n is the link's number (from 4.7 on, MAVn_ in "
+    "place of SRn_). On PX4, set MAV_n_MODE to Onboard."
+)
 
 INPUTS = (
     Input(
-        "pose", "mavros/local_position/pose", "geometry_msgs/msg/PoseStamped", VehiclePose, _pose
+        "pose",
+        "mavros/local_position/pose",
+        "geometry_msgs/msg/PoseStamped",
+        VehiclePose,
+        lambda message: pose_of(message.pose, message.header.frame_id),
+        rate_advice=_ADVICE.format("SRn_POSITION and SRn_EXTRA1"),
     ),
-    Input("fix", "mavros/global_position/global", "sensor_msgs/msg/NavSatFix", Fix, _fix),
+    Input("fix", "mavros/global_position/global", "sensor_msgs/msg/NavSatFix", Fix, fix_of),
+    Input(
+        "mavlink_gimbal",
+        "mavros/gimbal_control/device/attitude_status",
+        "mavros_msgs/msg/GimbalDeviceAttitudeStatus",
+        StabilisedAngle,
+        lambda message: mavlink_angle(xyzw(message.q), message.flags),
+        rate_advice=_ADVICE.format("SRn_EXTRA3"),
+    ),
 )

@@ -13,7 +13,7 @@ from uav_detection.io.bags.reading import Bag, is_bag
 from uav_detection.io.bags.telemetry import RecordedTelemetry, find_telemetry
 from uav_detection.io.bit_depth import Exposure
 from uav_detection.io.encodings import decode_frame
-from uav_detection.io.sources.base import Decoder, Message, NamedTopics, Source
+from uav_detection.io.sources.base import Attach, Decoder, Message, NamedTopics, Source
 
 if TYPE_CHECKING:
     from uav_detection.io.bags.storage import Recorded
@@ -45,8 +45,9 @@ class BagSource(Source):
         exposure = Exposure()
         return (partial(self._decode, exposure, each) for each in self.bag.read(self.topic))
 
-    def attach_poses(self, settings: GroundSettings, named: NamedTopics) -> None:
+    def attach_poses(self, settings: GroundSettings, named: NamedTopics) -> Attach:
         self._telemetry = RecordedTelemetry(self.bag, self.topic, settings, named)
+        return self._telemetry.attach
 
     def telemetry_topics(self, named: NamedTopics) -> dict[str, str]:
         return find_telemetry(self.bag, self.topic, named)

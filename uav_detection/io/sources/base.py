@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 Decoder = Callable[[Origin], Frame]
+Attach = Callable[[Frame], Frame]  # gives it the lens and the pose at its stamp
 NamedTopics = Mapping[str, str | None]  # by their roles in `io.telemetry`
 
 
@@ -103,7 +104,7 @@ class Source(ABC):
                 f"no results. The first is {self._unreadable[0]}."
             )
 
-    def attach_poses(self, settings: GroundSettings, named: NamedTopics) -> None:
+    def attach_poses(self, settings: GroundSettings, named: NamedTopics) -> Attach:
         """From now on, give each frame its lens and pose."""
         raise UavDetectionError(
             f"Ground positions need a bag with poses, and {self.path} is no bag."
