@@ -15,6 +15,7 @@ _MODULES = {
     "predict": "predict",
     "eval": "evaluate",
     "make-bag": "make_bag",
+    "delay": "delay",
     "train": "train",
     "ablate": "ablate",
     "join": "join",
