@@ -20,6 +20,7 @@
     ground_sigma: 1.0         # standard deviations, in metres
     position_sigma: 1.0
     angle_sigma: 1.0          # degrees
+    # video: rtsp://192.168.144.25:8554/main.264  # a stream, in place of the image topic
     max_rate: 0.0             # frames a second; 0 for no limit
     preview_rate: 2.0
     preview_width: 640

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -51,25 +52,26 @@ def record(*sources, flight=None, rate=20, late=0, **options):
     return recorder
 
 
+def locate_all(folder, recorder, named=None, **changes):
+    """Each frame, its targets, and their distances from the truth."""
+    settings = GroundSettings(**{"gimbal": "mavlink", "hfov": HFOV, **changes})
+    source = open_source(recorder.save(folder / str(len(list(folder.iterdir())))))
+    source.attach_poses(settings, named or {})
+    found = Detections(np.c_[PIXELS - 5, PIXELS + 5], np.ones(3), np.zeros(3, int), ("mark",))
+    frames = list(source.frames())
+    targets = [locate(found, frame, settings) for frame in frames]
+    truth = np.array([recorder.flight.on_ground(t, PIXELS) for t in FRAMES])
+    misses = np.array([each.positions for each in targets]) - truth
+    on_globe = np.array([(each.coordinates - HOME) * METRES_PER_DEGREE for each in targets])
+    misses = np.fmax(
+        np.linalg.norm(misses, axis=2), np.linalg.norm(on_globe - truth[..., 1::-1], axis=2)
+    )
+    return frames, targets, misses
+
+
 @pytest.fixture
 def fly(tmp_path):
-    def fly(recorder, named=None, **changes):
-        """Each frame, its targets, and their distances from the truth."""
-        settings = GroundSettings(**{"gimbal": "mavlink", "hfov": HFOV, **changes})
-        source = open_source(recorder.save(tmp_path / str(len(list(tmp_path.iterdir())))))
-        source.attach_poses(settings, named or {})
-        found = Detections(np.c_[PIXELS - 5, PIXELS + 5], np.ones(3), np.zeros(3, int), ("mark",))
-        frames = list(source.frames())
-        targets = [locate(found, frame, settings) for frame in frames]
-        truth = np.array([recorder.flight.on_ground(t, PIXELS) for t in FRAMES])
-        misses = np.array([each.positions for each in targets]) - truth
-        on_globe = np.array([(each.coordinates - HOME) * METRES_PER_DEGREE for each in targets])
-        misses = np.fmax(
-            np.linalg.norm(misses, axis=2), np.linalg.norm(on_globe - truth[..., 1::-1], axis=2)
-        )
-        return frames, targets, misses
-
-    return fly
+    return partial(locate_all, tmp_path)
 
 
 def statuses(targets):

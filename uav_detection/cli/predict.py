@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -85,10 +85,10 @@ def predict(
     overwrite: bool,
     **values: Any,
 ) -> None:
-    """Detect objects in an image, a folder of images, a video or a bag."""
+    """Detect objects in an image, a folder of images, a video, a bag or a stream."""
     settings = options.pipeline_settings(values)
     _check_format(result_format, out)
-    source = open_source(location, topic)
+    source = open_source(location, topic, live=True)
     if settings.track and not source.is_sequence:
         require_sequence(photo_stamps(source.files))
     if writers()[result_format].needs_targets:
@@ -104,6 +104,8 @@ def predict(
     with ExitStack() as stack:
         for output in outputs:
             stack.callback(_close, output)
+        if source.is_live:  # which has no other end
+            stack.enter_context(suppress(KeyboardInterrupt))
         for frame in tqdm(source, total=source.frame_count or None, unit="frame", disable=None):
             result = pipeline(frame)
             with uninterrupted():

@@ -13,6 +13,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from uav_detection.core.stopping import interrupt_on_signals
 from uav_detection.errors import UavDetectionError
+from uav_detection.io.streams.addresses import without_password
 
 
 @contextmanager
@@ -26,5 +27,9 @@ def reporting() -> Iterator[None]:
             yield
     except BrokenPipeError:
         raise  # click ends quietly on it, as `| head` expects
+    except click.UsageError as error:  # which may quote a URL
+        if without_password(text := error.format_message()) == text:
+            raise
+        raise click.UsageError(without_password(text), error.ctx) from None
     except (UavDetectionError, OSError) as error:
         raise click.ClickException(str(error)) from error

@@ -157,6 +157,10 @@ class PipelineSettings(GroundSettings, DetectorSettings):
 
 @dataclass(kw_only=True)
 class NodeSettings(PipelineSettings):
+    video: str = _setting(
+        "", "A stream's URL or a camera device, to read in place of the image topic", live=False
+    )
+    video_frame_id: str = _setting("camera", "The frame_id of a stream's frames", live=False)
     max_rate: float = _setting(
         0.0, "The most frames to work on each second, or 0 for no limit", (0, 1000)
     )

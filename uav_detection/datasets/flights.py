@@ -14,12 +14,7 @@ from uav_detection.datasets.labelled import IGNORED, LabelledImage, checked_clas
 from uav_detection.datasets.recordings import Recording
 from uav_detection.datasets.stamps import Stamped, match_by_stamp, read_labels, read_stamped
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.bags.message_types import (
-    COMPRESSED_IMAGE,
-    DETECTIONS,
-    IMAGE,
-    header_of,
-)
+from uav_detection.io.bags.message_types import CAMERA_TYPES, DETECTIONS, header_of
 from uav_detection.io.bags.reading import Bag
 from uav_detection.io.sources.bag import BagSource
 from uav_detection.io.sources.base import Source, numbered_stem
@@ -103,7 +98,7 @@ class BagRecording(Flight):
     ) -> None:
         self.bag, self._notes = bag, list[str]()
         self.truth_topic = None if truth_folder else find_truth_topic(bag, truth_topic)
-        if frames_from and not topic and not bag.topics_of(IMAGE, COMPRESSED_IMAGE):
+        if frames_from and not topic and not bag.topics_of(*CAMERA_TYPES):
             stand_in = bag.choose("Detection2DArray", [DETECTIONS], self.truth_topic or frames_from)
             super().__init__(
                 bag.path, None, _list_frames(bag, stand_in)[0], truth_folder, first_frame
@@ -111,6 +106,9 @@ class BagRecording(Flight):
         else:
             source = BagSource(str(bag.path), topic, bag)
             stamps, recorded = _list_frames(bag, source.topic)
+            if source.is_video:  # whose frames are not one to a message, or in their order
+                times = [(each.header.stamp, each.received) for each in source.pictures()]
+                stamps, recorded = map(list, zip(*times, strict=True))
             super().__init__(bag.path, source, stamps, truth_folder, first_frame)
             self.recorded = recorded
         if self.truth_topic:

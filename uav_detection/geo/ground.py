@@ -77,7 +77,8 @@ def offset_coordinates(origin: Sequence[float], east_north: Values) -> Values:
     across = _EQUATOR_RADIUS / np.sqrt(squash)
     along = across * (1 - _ECCENTRICITY_SQUARED) / squash
     moved = origin + np.degrees(east_north[:, ::-1] / (along, across * np.cos(latitude)))
-    return np.column_stack([moved[:, 0], (moved[:, 1] + 180) % 360 - 180])
+    with np.errstate(invalid="ignore"):  # NumPy 1.21 warns of a NaN's remainder
+        return np.column_stack([moved[:, 0], (moved[:, 1] + 180) % 360 - 180])
 
 
 def _covariances(

@@ -52,7 +52,7 @@ def read_terrain(path: Path) -> Terrain:
                 heights *= file.scales[0] * unit
                 heights += file.offsets[0] * unit
                 crs, inverse = file.crs, np.reshape(tuple(~file.transform), (3, 3))
-    except rasterio.errors.RasterioError as error:
+    except (rasterio.errors.RasterioError, OSError) as error:
         raise UavDetectionError(
             f"The terrain {path} is cut off, or is no GeoTIFF and no SRTM tile with a name like "
             f"N47E008.hgt: {error}"

@@ -2,7 +2,7 @@
 
 NODE_NAME = "detector"
 IMAGE_TOPIC, DETECTIONS_TOPIC = "camera/image_raw", "detections"
-TIMINGS_TOPIC, PREVIEW_TOPIC = "~/timings", "~/preview"
+TIMINGS_TOPIC, PREVIEW_TOPIC, VIDEO_TOPIC = "~/timings", "~/preview", "~/video"
 LABELS_TOPIC, VISION_INFO_TOPIC = "label_info", "vision_info"
 TRUTH_TOPIC, IGNORED_SUBTOPIC = "truth", "ignored"  # in the bags that `make-bag` writes
 TARGETS_TOPIC, MARKERS_TOPIC, COUNTS_TOPIC = "targets", "targets/markers", "track_counts"

@@ -40,7 +40,7 @@ def ffmpeg_errors(problem: str) -> Iterator[None]:
         raise UavDetectionError(f"{problem}: {error.strerror}.") from error
 
 
-def _upright_pixels(converter: Any, picture: Any) -> Pixels:
+def upright_pixels(converter: Any, picture: Any) -> Pixels:
     """`picture` is None if it could not be decoded."""
     if picture is None or picture.is_corrupt:
         raise UavDetectionError("The video is damaged here.")
@@ -145,6 +145,6 @@ class VideoReader:
                 following = stated + shift
             if picture is not None:
                 time = following
-            yield round(following * 10**9), partial(_upright_pixels, converter, picture)
+            yield round(following * 10**9), partial(upright_pixels, converter, picture)
         if time < 0:
             raise UavDetectionError(f"No frame of {self.path} can be decoded.")

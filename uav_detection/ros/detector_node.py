@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
@@ -21,10 +20,12 @@ from uav_detection.io.topics import NODE_NAME
 from uav_detection.ros.camera import Camera
 from uav_detection.ros.diagnostics import Diagnostics
 from uav_detection.ros.frame_worker import FrameWorker
+from uav_detection.ros.inputs import FrameInput
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.model_topics import ModelTopics
 from uav_detection.ros.parameters import Parameters
 from uav_detection.ros.process import log_through, run_process
+from uav_detection.ros.stream_camera import StreamCamera
 
 logger = logging.getLogger("uav_detection.ros.detector_node")  # as a script, `__name__` is another
 
@@ -45,9 +46,12 @@ class DetectorNode(LifecycleNode):
         self._declared.on_change(self._models.change)
         self._model_topics = ModelTopics(self, self._models)
         self.worker = FrameWorker(self, settings, self._models)
-        on_loss = partial(self.worker.tally.count, "lost")
-        self._camera = Camera(self, settings.reliability, self.worker.receive, on_loss)
-        self.diagnostics = Diagnostics(self, settings, self._camera, self.worker, self._models)
+        self.camera: FrameInput = (
+            StreamCamera(self, url, settings.video_frame_id, self.worker)
+            if (url := self._declared.video_url)
+            else Camera(self, settings.reliability, self.worker)
+        )
+        self.diagnostics = Diagnostics(self, settings, self.camera, self.worker, self._models)
         self._starting = settings.autostart
         self._configured = False
         self._refuse_invalid_transitions()
@@ -80,7 +84,7 @@ class DetectorNode(LifecycleNode):
             self.trigger_configure()
             self.trigger_activate()
         if self.worker.active:
-            self._camera.follow_type()
+            self.camera.keep_up()
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._starting = False
@@ -99,11 +103,11 @@ class DetectorNode(LifecycleNode):
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self.worker.active = True
-        self._camera.open()
+        self.camera.open()
         return SUCCESS
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._camera.close()
+        self.camera.close()
         self.worker.pause()
         return SUCCESS
 
@@ -127,6 +131,7 @@ def _spin(stop: threading.Event) -> None:
         node.diagnostics.publish(fatal=f"The node is stopping. {error}")
         raise
     finally:
+        node.camera.close()
         node.worker.stop()
 
 

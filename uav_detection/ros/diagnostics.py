@@ -10,8 +10,8 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from uav_detection.core.settings import NodeSettings
-from uav_detection.ros.camera import Camera
 from uav_detection.ros.frame_worker import FrameWorker
+from uav_detection.ros.inputs import FrameInput
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.tally import OUTCOMES, Summary
 
@@ -36,7 +36,7 @@ class Diagnostics:
         self,
         node: Node,
         settings: NodeSettings,
-        camera: Camera,
+        camera: FrameInput,
         worker: FrameWorker,
         models: ModelKeeper,
     ) -> None:

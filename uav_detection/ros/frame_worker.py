@@ -7,20 +7,18 @@ import time
 from typing import TYPE_CHECKING
 
 from rclpy.node import Node
-from rclpy.serialization import deserialize_message
 from vision_msgs.msg import Detection2DArray
 
 from uav_detection.core.frame import Origin
 from uav_detection.core.settings import NodeSettings
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.bags.message_types import FrameHeader
-from uav_detection.io.bit_depth import Exposure
 from uav_detection.io.detection_messages import serialise_detections
-from uav_detection.io.encodings import decode_frame
 from uav_detection.io.topics import COUNTS_TOPIC, DETECTIONS_TOPIC, IMAGE_TOPIC, TIMINGS_TOPIC
 from uav_detection.msg import FrameTimings, TrackCounts
 from uav_detection.pipeline import Pipeline
-from uav_detection.ros.camera import Arrival
+from uav_detection.ros.inputs import Arrival
+from uav_detection.ros.messages import header_message
 from uav_detection.ros.model_keeper import ModelKeeper
 from uav_detection.ros.newest_worker import NewestWorker
 from uav_detection.ros.preview import Preview, View
@@ -40,7 +38,7 @@ class FrameWorker:
         self._timings = node.create_publisher(FrameTimings, TIMINGS_TOPIC, 10)
         self._counts = node.create_publisher(TrackCounts, COUNTS_TOPIC, 10)
         self._pipeline, self._topic = Pipeline(settings), node.resolve_topic_name(IMAGE_TOPIC)
-        self._numbers, self._exposure = itertools.count(), Exposure()
+        self._numbers = itertools.count()
         if settings.track:
             _ = self._pipeline.tracker  # whose imports would hold up the first frames
         self.preview = Preview(node, settings)
@@ -86,9 +84,7 @@ class FrameWorker:
             self.tally.count("dropped")
             return
         try:
-            image = deserialize_message(arrival.serialised, arrival.type)
-            origin = Origin(self._topic, next(self._numbers))
-            frame = decode_frame(image, round(arrival.received * 1e9), origin, self._exposure)
+            frame = arrival.decode(Origin(self._topic, next(self._numbers)))
         except Exception as error:  # no frame may end the node, whatever it trips over
             self.tally.count("broken", cause=str(error))
             return
@@ -115,12 +111,13 @@ class FrameWorker:
         if found.truncation:
             self.tally.count("truncated", cause=found.truncation)
         times = {
-            "decode_ms": (decoded - started) * 1000,
+            "decode_ms": (decoded - started + arrival.decode_seconds) * 1000,
             **result.times._asdict(),
             "publish_ms": (published - detected) * 1000,
             "total_ms": (published - arrival.received) * 1000,
         }
-        self._timings.publish(FrameTimings(header=image.header, **times))
+        header = header_message(frame.stamp, frame.frame_id)
+        self._timings.publish(FrameTimings(header=header, **times))
         stamp, now = frame.stamp, self._clock.now().nanoseconds
         self.tally.measure(
             {**times, "frame_age_ms": (now - stamp) / 1e6} if stamp and now else times
@@ -128,8 +125,8 @@ class FrameWorker:
         if found.track_ids is not None:
             counts = self._pipeline.tracker.counts
             self._counts.publish(
-                TrackCounts(header=image.header, classes=list(counts), counts=list(counts.values()))
+                TrackCounts(header=header, classes=list(counts), counts=list(counts.values()))
             )
         if self.targets:
             self.targets.offer(result)
-        self.preview.offer(View(frame.pixels, found, image.header))
+        self.preview.offer(View(frame.pixels, found, header))

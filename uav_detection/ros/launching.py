@@ -14,15 +14,16 @@ from launch_ros.parameter_descriptions import Parameter
 
 from uav_detection.core.files import expand_home, shipped_folder
 from uav_detection.core.settings import NodeSettings, PlaybackSettings, Setting
+from uav_detection.io.streams.addresses import URL_VARIABLE
 from uav_detection.io.telemetry import CAMERA_INFO, telemetry_inputs
 from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
 from uav_detection.ros.transport import large_frame_variables
 
-SETTINGS = NodeSettings.table()
+SETTINGS = {name: each for name, each in NodeSettings.table().items() if name != "video"}
 TELEMETRY_TOPICS = {role: each.topic for role, each in telemetry_inputs().items()}
 PRESET_TOPICS = {"onboard": IMAGE_TOPIC, "ground_station": f"{IMAGE_TOPIC}/compressed"}
 ARGUMENTS = {
-    "image_topic": f"The camera's Image or CompressedImage topic. {IMAGE_TOPIC} if empty",
+    "image_topic": f"The camera's topic of images or video. {IMAGE_TOPIC} if empty",
     "detections_topic": f"Where to publish the detections. {DETECTIONS_TOPIC} if empty",
     "namespace": "The namespace of the node and of its relative topics",
     "preset": f"Parameters for a place of use: {' or '.join(PRESET_TOPICS)}",
@@ -110,11 +111,18 @@ def fail_launch_later(event: Any, context: LaunchContext) -> None:
 
 
 def detector_and_player(
-    context: LaunchContext, recording: str, player: str, player_kinds: Mapping[str, type]
+    context: LaunchContext,
+    recording: str,
+    player: str,
+    player_kinds: Mapping[str, type],
+    stream: str = "",
 ) -> list[Node]:
     """The executable `player` starts only if there is a recording, and its end ends the launch."""
     arguments = context.launch_configurations
     image_topic = arguments["image_topic"] or PRESET_TOPICS.get(arguments["preset"], IMAGE_TOPIC)
+    variables = large_frame_variables(context.environment)
+    if stream or recording:
+        variables[URL_VARIABLE] = stream
     shared = {
         "package": "uav_detection",
         "namespace": arguments["namespace"] or None,
@@ -126,7 +134,7 @@ def detector_and_player(
                 for role, topic in TELEMETRY_TOPICS.items()
             ),
         ],
-        "additional_env": large_frame_variables(context.environment),
+        "additional_env": variables,
         "output": "screen",
         "on_exit": end_launch if recording else fail_launch_later,
     }
@@ -134,8 +142,9 @@ def detector_and_player(
     own = {name: kind for name, kind in kinds_of(SETTINGS).items() if name not in player_kinds}
     overrides = given(context, {**own, "use_sim_time": bool})
     files = parameter_files(arguments["preset"], arguments["params_file"])
+    replaced = [*overrides, *(["video"] if stream or recording else [])]
     parameters = [
-        *(copy_without(file, overrides) if overrides else file for file in files),
+        *(copy_without(file, replaced) if replaced else file for file in files),
         *overrides.values(),
     ]
     started = [Node(executable="detector_node", name=NODE_NAME, parameters=parameters, **shared)]

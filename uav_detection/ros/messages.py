@@ -6,14 +6,12 @@ import array
 import importlib
 from typing import Any
 
-from sensor_msgs.msg import CompressedImage, Image
+from builtin_interfaces.msg import Time
+from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from uav_detection.core.frame import Pixels
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.bags.message_types import COMPRESSED_IMAGE, IMAGE
-
-IMAGE_TYPES = {IMAGE: Image, COMPRESSED_IMAGE: CompressedImage}
 
 
 def message_class(name: str) -> Any:
@@ -24,6 +22,11 @@ def message_class(name: str) -> Any:
     except (ImportError, AttributeError) as error:
         package = name.partition("/")[0]
         raise UavDetectionError(f"Install and source {package}, which has {name}.") from error
+
+
+def header_message(stamp: int, frame_id: str) -> Header:
+    seconds, nanoseconds = divmod(stamp, 10**9)
+    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
 
 
 def frame_to_message(frame: Pixels, header: Header) -> Image:

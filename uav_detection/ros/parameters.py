@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ from rclpy.parameter import Parameter
 
 from uav_detection.core.settings import NodeSettings, Setting, Settings
 from uav_detection.errors import UavDetectionError
+from uav_detection.io.streams.addresses import URL_VARIABLE, without_password
 from uav_detection.ros.parameter_files import check_given_parameters
 
 Kind = TypeVar("Kind", bound=Settings)
@@ -56,6 +58,11 @@ class Parameters:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._restoring = False
+        # Any node can read a parameter, and /parameter_events shows it, so it gets no password.
+        overrides = node._parameter_overrides  # rclpy has no public way to them
+        given = overrides["video"].value if "video" in overrides else ""
+        self.video_url = str(given or os.environ.get(URL_VARIABLE, ""))
+        overrides["video"] = Parameter("video", value=without_password(self.video_url))
         self.settings = declare(node, NodeSettings)
         check_given_parameters(node)
 

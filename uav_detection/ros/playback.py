@@ -18,9 +18,10 @@ from vision_msgs.msg import Detection2DArray
 from uav_detection.core.settings import PlaybackSettings
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.sources import open_source, source_kind
+from uav_detection.io.streams.addresses import without_password
 from uav_detection.io.telemetry import telemetry_inputs, unknown_version
 from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
-from uav_detection.ros.messages import IMAGE_TYPES, message_class
+from uav_detection.ros.messages import message_class
 from uav_detection.ros.parameters import declare
 from uav_detection.ros.process import log_through, run_process
 
@@ -41,10 +42,10 @@ class Playback(Node):
         name, self._loop = settings.recording, settings.loop
         location = os.path.expanduser(name)  # noqa: PTH111 - a Path would mangle a URL
         if not name or not (source_kind(location) or Path(location).exists()):
-            raise UavDetectionError(f"The recording '{name}' does not exist.")
+            raise UavDetectionError(f"The recording '{without_password(name)}' does not exist.")
         # This also refuses a bad file before the wait for the detector.
         self.source = open_source(location, settings.bag_topic)
-        self._images = self.create_publisher(IMAGE_TYPES[self.source.image_type], IMAGE_TOPIC, 1)
+        self._images = self.create_publisher(message_class(self.source.image_type), IMAGE_TOPIC, 1)
         inputs = telemetry_inputs()
         named = {role: self.declare_parameter(f"{role}_topic", "").value for role in inputs}
         self._telemetry = self.source.telemetry_topics(named)

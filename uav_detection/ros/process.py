@@ -15,6 +15,7 @@ from rclpy.signals import SignalHandlerOptions
 from uav_detection.core.files import cache_folder, check_writable
 from uav_detection.core.stopping import stop_on_signals
 from uav_detection.errors import UavDetectionError
+from uav_detection.io.streams.addresses import without_password
 
 
 class RosLogHandler(logging.Handler):
@@ -58,7 +59,7 @@ def run_process(name: str, work: Callable[[threading.Event], None]) -> int:
     try:
         start_rclpy()
     except RuntimeError as error:  # a bad argument or parameter file, which it names
-        print(error, file=sys.stderr)
+        print(without_password(str(error)), file=sys.stderr)
         return 1
     try:
         work(stop)

@@ -7,10 +7,8 @@ import time
 from collections import deque
 from typing import NamedTuple
 
-from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point
 from rclpy.node import Node
-from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 from uav_detection.io.topics import MARKERS_TOPIC, TARGETS_TOPIC
@@ -18,6 +16,7 @@ from uav_detection.msg import Target, TargetArray
 from uav_detection.pipeline import Pipeline, Result
 from uav_detection.ros.live_telemetry import LiveTelemetry
 from uav_detection.ros.markers import markers_of
+from uav_detection.ros.messages import header_message
 
 
 class _Waiting(NamedTuple):
@@ -60,10 +59,7 @@ class TargetPublisher:
         frame, found, _, targets = result
         assert targets is not None
         self.problem, self.warnings = targets.problem, frame.warnings
-        seconds, nanoseconds = divmod(frame.stamp, 10**9)
-        header = Header(
-            stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=self.telemetry.map_frame
-        )
+        header = header_message(frame.stamp, self.telemetry.map_frame)
         message = TargetArray(header=header)
         for row, (name, identity) in enumerate(zip(found.class_names, found.id_texts, strict=True)):
             (x, y, z), (latitude, longitude) = (

@@ -10,9 +10,20 @@ from uav_detection.core.frame import Frame, Pixels
 from uav_detection.errors import UavDetectionError
 
 IMAGE, COMPRESSED_IMAGE = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+FFMPEG_PACKET = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
+FOXGLOVE_VIDEO = "foxglove_msgs/msg/CompressedVideo"
+VIDEO_TYPES = (FFMPEG_PACKET, FOXGLOVE_VIDEO)
+CAMERA_TYPES = (IMAGE, COMPRESSED_IMAGE, *VIDEO_TYPES)
 DETECTIONS, LABEL_INFO = "vision_msgs/msg/Detection2DArray", "vision_msgs/msg/LabelInfo"
 # The fields of other packages' types, which a bag must be readable without.
 _FIELDS = {
+    FFMPEG_PACKET: (
+        "std_msgs/Header header, int32 width, int32 height, string encoding, uint64 pts, "
+        "uint8 flags, bool is_bigendian, uint8[] data"
+    ),
+    FOXGLOVE_VIDEO: (
+        "builtin_interfaces/Time timestamp, string frame_id, uint8[] data, string format"
+    ),
     "mavros_msgs/msg/GimbalDeviceAttitudeStatus": (
         "std_msgs/Header header, uint8 target_system, uint8 target_component, uint16 flags, "
         "geometry_msgs/Quaternion q, float32[3] angular_velocity, uint32 failure_flags"
@@ -31,8 +42,9 @@ class FrameHeader(NamedTuple):
 
 def header_of(message: Any) -> FrameHeader:
     """From a message as rclpy or a bag gives it."""
-    header = message.header
-    return FrameHeader(header.stamp.sec * 10**9 + header.stamp.nanosec, header.frame_id)
+    header = getattr(message, "header", message)  # Foxglove's have its two fields as their own
+    stamp = header.timestamp if header is message else header.stamp
+    return FrameHeader(stamp.sec * 10**9 + stamp.nanosec, header.frame_id)
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from uav_detection.core.yaml_files import read_yaml
 from uav_detection.errors import UavDetectionError
-from uav_detection.io.bags.message_types import COMPRESSED_IMAGE, IMAGE, deserialise
+from uav_detection.io.bags.message_types import CAMERA_TYPES, deserialise
 from uav_detection.io.images import IMAGE_SUFFIXES
 
 if TYPE_CHECKING:
@@ -134,9 +134,9 @@ class Bag:
 
     def choose_camera(self, topic: str | None) -> str:
         # The node's own preview is no camera.
-        cameras = [n for n in self.topics_of(IMAGE, COMPRESSED_IMAGE) if "/preview" not in n]
+        cameras = [n for n in self.topics_of(*CAMERA_TYPES) if "/preview" not in n]
         default = cameras[0] if len(cameras) == 1 else None
-        return self.choose("images", (IMAGE, COMPRESSED_IMAGE), topic or default)
+        return self.choose("images", CAMERA_TYPES, topic or default)
 
     def read(self, *topics: str) -> Iterator[Recorded]:
         """The messages of these topics, in the order of their recording."""

@@ -53,6 +53,7 @@ class Source(ABC):
 
     description: ClassVar[str]  # for the list of sources in an error
     is_sequence: ClassVar[bool] = True  # whether frames go by their numbers, not by file names
+    is_live: ClassVar[bool] = False  # whether it ends only when it is stopped
     image_type = IMAGE  # of the messages that `replay` gives
     fps = DEFAULT_FPS  # on average
     frame_count = 0  # 0 if it is not known
@@ -60,7 +61,7 @@ class Source(ABC):
     def __init__(self, location: str, topic: str | None = None) -> None:
         if topic:
             raise UavDetectionError(f"{location} is not a bag, so it has no topic '{topic}'.")
-        self.path = Path(location)
+        self.name, self.path = location, Path(location)
         self.files = [self.path]  # which no output may replace
         self._unreadable: list[str] = []
 
@@ -107,7 +108,7 @@ class Source(ABC):
     def attach_poses(self, settings: GroundSettings, named: NamedTopics) -> Attach:
         """From now on, give each frame its lens and pose."""
         raise UavDetectionError(
-            f"Ground positions need a bag with poses, and {self.path} is no bag."
+            f"Ground positions need a bag with poses, and {self.name} is no bag."
         )
 
     def telemetry_topics(self, named: NamedTopics) -> dict[str, str]:
