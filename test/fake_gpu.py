@@ -116,5 +116,7 @@ class FakeEngine:
         return True
 
     def _execute(self):
-        outputs = self.session.run(["xyxy", "scores"], {"image": self.arrays["image"]})
-        self.arrays["xyxy"][:], self.arrays["scores"][:] = outputs
+        inputs = {each.name: self.arrays[each.name] for each in self.session.get_inputs()}
+        outputs = self.session.run(None, inputs)
+        for each, values in zip(self.session.get_outputs(), outputs, strict=True):
+            self.arrays[each.name][:] = values

@@ -24,7 +24,7 @@ from uav_detection.errors import UavDetectionError
 from uav_detection.inference.backends import start_runtime
 from uav_detection.inference.reported_classes import ReportedClasses
 from uav_detection.inference.runtime import Runtime
-from uav_detection.inference.suppression import one_box_each, suppress
+from uav_detection.inference.suppression import ONE_OBJECT_IOU, one_box_each, suppress
 from uav_detection.inference.tiling import Region, Tiling, halves, plan_tiles, scale_of
 from uav_detection.inference.views import (
     CONFIRMING_SHARE,
@@ -131,7 +131,8 @@ class Detector:
                 f"The network gave NaN or infinity on {self.runtime.description}. "
                 "`uav-detect doctor` checks each backend."
             )
-        view = View(xyxy, scores, cutoff_of(scores), np.array(seconds)).above(conf, self._wanted)
+        cutoff = cutoff_of(scores) if runtime.family.has_top_k else 0.0
+        view = View(xyxy, scores, cutoff, np.array(seconds)).above(conf, self._wanted)
         low, high = np.array([[left, top] * 2, [right, bottom] * 2], np.float32)
         xyxy = np.clip(view.xyxy * to_source + low, low, high)
         return view._replace(xyxy=xyxy).take((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1))
@@ -193,15 +194,16 @@ class Detector:
         scale = scale_of(tiling.region, self.runtime.info.scale)
         return merge(tiling, whole, without_parts(owned(tiling, tiles), whole, tiling, scale))
 
-    def _objects(self, view: View, conf: float) -> Detections:
+    def _objects(self, view: View, conf: float, distinct: bool) -> Detections:
         (scores, eligible), limit = self._classes.scores(view.scores, conf), self.max_detections
         scoring = conf <= _SCORING_CONF
         enough = limit + 1 if scoring else eligible.size + 1  # merging leaves fewer
-        rows, class_ids = suppress(
-            view.xyxy, scores, eligible, enough, self.runtime.info.overlap_limit
-        )
+        info = self.runtime.info
+        # A model that needs no suppression of its own still sees an object from two tiles.
+        overlap_limit = min(info.overlap_limit, ONE_OBJECT_IOU if view.merged else 1)
+        rows, class_ids = suppress(view.xyxy, scores, eligible, enough, overlap_limit)
         found = Detections(view.xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
-        if not scoring:
+        if not scoring and (distinct or view.merged or not info.imported):
             found = one_box_each(found)
         truncation = ""
         if len(found) > limit and found.scores[limit] >= self._object_score:
@@ -213,14 +215,20 @@ class Detector:
             logger.warning("%s", truncation)
         return dataclasses.replace(found.take(slice(limit)), truncation=truncation)
 
-    def timed(self, frame: Pixels, conf: float | None = None) -> tuple[Detections, StageTimes]:
-        """The detections, and how long each stage took. `conf` applies to this call alone."""
+    def timed(
+        self, frame: Pixels, conf: float | None = None, distinct: bool = False
+    ) -> tuple[Detections, StageTimes]:
+        """The detections, and how long each stage took. `conf` applies to this call alone.
+
+        An imported model gives the boxes that its own library would, which may be two for one
+        object. With `distinct`, it gives one, as our own models do.
+        """
         _check_frame(frame)
         conf = self.conf if conf is None else conf
         with self.runtime.lock:
             started = time.perf_counter()
             view = self._candidates(frame, conf)
-        found, seconds = self._objects(view, conf), view.seconds.tolist()
+        found, seconds = self._objects(view, conf, distinct), view.seconds.tolist()
         seconds.append(time.perf_counter() - started - sum(seconds))
         return found, StageTimes(*(each * 1000 for each in seconds))
 

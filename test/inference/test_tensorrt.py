@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import foreign_graphs
 import onnx
 import pytest
 from conftest import require
@@ -137,6 +138,20 @@ def test_auto_prefers_tensorrt_and_replays_one_graph_for_each_frame(gpu, scene):
     gc.collect()
     assert not gpu.cuda.host
     assert not gpu.cuda.device
+
+
+@pytest.mark.parametrize("nms_inside", [False, True])
+def test_an_imported_model_is_replayed_unless_its_shapes_vary(gpu, tmp_path, nms_inside):
+    gpu.trt.Runtime().deserialize_cuda_engine = lambda plan: FakeEngine(plan, gpu.cuda)
+    path = foreign_graphs.save(tmp_path, foreign_graphs.WITH_NMS if nms_inside else "yolo")
+    with mock.patch.object(FakeEngine, "get_tensor_shape") as shape:
+        # TensorRT works out the padded table's shape, and ONNX Runtime does not.
+        table = (1, 3, 6) if nms_inside else (1, 6, 1)
+        shape.side_effect = lambda name: table if "output0" in name else (1, 64, 96, 3)
+        detector = Detector(path, backend="tensorrt")
+    found = detector(foreign_graphs.frame_with((40, 30, 100, 70), (192, 128)))
+    assert found.xyxy.tolist() == [[40, 30, 100, 70]]
+    assert bool(gpu.cuda.launches) != nms_inside
 
 
 def test_engine_is_rebuilt_only_for_another_version_or_gpu_or_a_cut_off_file(gpu, caplog):

@@ -10,12 +10,25 @@ from pathlib import Path
 import click
 
 from uav_detection.core.files import check_writable
+from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import WEIGHTS, find_model, names_model
 from uav_detection.core.terms import log_terms
 from uav_detection.errors import UavDetectionError, needs_train_extra
 from uav_detection.io.images import read_image, write_image
 
 logger = logging.getLogger(__name__)
+
+_IMPORTED_FIELDS = (
+    *("family", "classes", "input_width", "input_height", "channel_order", "conf"),
+    *("overlap_limit", "max_untiled_size", "min_tile_scale", "terms"),
+)
+
+
+def _print_manifest(info: Manifest, as_json: bool) -> None:
+    fields = dataclasses.asdict(info)
+    shown = {key: fields[key] for key in _IMPORTED_FIELDS} | fields["preprocessing"]
+    lines = (f"{key:<18}{json.dumps(value, ensure_ascii=False)}" for key, value in shown.items())
+    click.echo(json.dumps(shown, indent=2) if as_json else "\n".join(lines))
 
 
 @click.command()
@@ -43,13 +56,20 @@ def describe(
     draw: Path | None,
     overwrite: bool,
 ) -> None:
-    """Count a model's or a recipe's parameters and multiply-adds, by part."""
+    """Count a model's or a recipe's parameters and multiply-adds, by part.
+
+    For another library's ONNX file, print how it is run.
+    """
     if (image is None) != (draw is None):
         raise click.UsageError("--image and --draw go together.")
     if image and draw and draw.exists() and (not overwrite or draw.samefile(image)):
         raise UavDetectionError(f"{draw} exists. --overwrite replaces it, unless it is the image.")
     if draw:
         check_writable(draw.parent)
+    model = find_model(config) if names_model(config) else None
+    if model and model.info.imported and not draw:
+        _print_manifest(model.info, as_json)
+        return
     with needs_train_extra():
         from uav_detection.nets.costs import count_costs
         from uav_detection.nets.feature_maps import draw_feature_maps
@@ -57,8 +77,7 @@ def describe(
         from uav_detection.nets.weights import load_network
         from uav_detection.training.recipe import load_recipe
 
-    if names_model(config):
-        model = find_model(config)
+    if model:
         size, class_count = (
             (model.info.input_width, model.info.input_height),
             len(model.info.classes),

@@ -25,7 +25,7 @@ int8_option = click.option(
 @int8_option
 @options.data_rename
 def export(weights: str, data: Path | None, rename: list[str] | None) -> None:
-    """Write the ONNX graphs beside a .safetensors model."""
+    """Write the ONNX graphs beside a .safetensors model, or INT8 graphs beside an .onnx."""
     if not data:
         options.refuse_given("rename", "is for the data set of --int8")
     with needs_train_extra():
@@ -34,7 +34,9 @@ def export(weights: str, data: Path | None, rename: list[str] | None) -> None:
 
     model = find_model(weights)
     check_writable(model.path.parent)
-    for path in export_model(model):
+    if model.info.imported and not data:
+        raise click.UsageError(f"{model.path} runs as it is. Add --int8 DATA to quantise it.")
+    for path in () if model.info.imported else export_model(model):
         click.echo(path)
     for path in quantise(model, data, rename) if data else ():
         click.echo(path)

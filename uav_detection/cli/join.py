@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from uav_detection.cli import options
-from uav_detection.core.model_files import find_model
+from uav_detection.core.model_files import find_own_model
 from uav_detection.errors import needs_train_extra
 
 out_option = click.option(
@@ -44,6 +44,6 @@ def join(
         from uav_detection.training.ensembles import make_ensemble
 
     for path in make_ensemble(
-        find_model(model), find_model(member), weight, data, out, overwrite, rename
+        find_own_model(model), find_own_model(member), weight, data, out, overwrite, rename
     ):
         click.echo(path)

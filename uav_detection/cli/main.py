@@ -20,6 +20,7 @@ _MODULES = {
     "ablate": "ablate",
     "join": "join",
     "describe": "describe",
+    "manifest": "manifest",
     "export": "export",
     "pack": "pack",
     "bench": "bench",

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from uav_detection.cli import options
-from uav_detection.core.model_files import find_model
+from uav_detection.core.model_files import find_own_model
 from uav_detection.core.stopping import stop_on_signals
 from uav_detection.errors import needs_train_extra
 
@@ -69,7 +69,7 @@ def train(
     if resume:
         settings = stored_recipe(out)
     elif model:
-        settings = fine_tuning_recipe(find_model(model), recipe or "fine_tune")
+        settings = fine_tuning_recipe(find_own_model(model), recipe or "fine_tune")
     else:
         settings = load_recipe(recipe or "fasterdet")
     settings = settings.changed(budget)

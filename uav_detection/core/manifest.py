@@ -15,6 +15,7 @@ MIN_TILE_SCALE = 0.85
 
 ChannelOrder = Literal["bgr", "rgb"]
 Precision = Literal["bf16", "fp16", "int8"]
+Resize = Literal["letterbox", "letterbox_corner", "stretch", "stretch_antialiased"]
 Rewrite = Literal["sample_by_rows", "keep_channels_last", "keep_pixels_whole"]
 
 
@@ -41,13 +42,27 @@ class Trunk:
     fp32_scopes: tuple[str, ...] = ()  # in an FP16 graph, layers with these in their names
 
 
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """How an imported graph wants its pixels. They go from 0 to 255, less `mean`, over `std`."""
+
+    resize: Resize
+    mean: tuple[float, ...]  # in the input's order of channels
+    std: tuple[float, ...]
+
+
+def _per_channel(values: Any, above: float) -> bool:
+    numbers = isinstance(values, tuple) and all(isinstance(each, int | float) for each in values)
+    return numbers and len(values) == 3 and all(above < each < 2**16 for each in values)
+
+
 def _names(values: Any, choices: Any = None) -> bool:
     return isinstance(values, tuple) and all(
         isinstance(each, str) and (not choices or each in get_args(choices)) for each in values
     )
 
 
-def _sides(*values: Any) -> bool:
+def are_sides(*values: Any) -> bool:
     return all(isinstance(each, int) and 0 < each <= 2**16 for each in values)
 
 
@@ -72,6 +87,7 @@ class Manifest:
     overlap_limit: float  # the IoU above which the weaker of two boxes is suppressed
     max_untiled_size: tuple[int, int]
     min_tile_scale: float = MIN_TILE_SCALE
+    preprocessing: Preprocessing | None = None  # only for another library's model
     has_graphs: bool = True  # false if its shapes depend on the image, which needs PyTorch
     trunks: tuple[Trunk, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()  # those of `inference/openvino_graphs.py` that fit it
@@ -88,24 +104,39 @@ class Manifest:
         rules = {
             "classes must be a list of names": self.classes and _names(self.classes),
             "output_names must be a list of names": self.output_names and _names(self.output_names),
-            "the input's sides must be in pixels": _sides(self.input_width, self.input_height),
+            "the input's sides must be in pixels": are_sides(self.input_width, self.input_height),
             "channel_order must be bgr or rgb": self.channel_order in get_args(ChannelOrder),
             "conf must be from 0 to 1": _share(self.conf),
             "overlap_limit must be from 0 to 1": _share(self.overlap_limit),
-            "max_untiled_size must be two sides in pixels": len(untiled) == 2 and _sides(*untiled),
+            "max_untiled_size must be two sides in pixels": len(untiled) == 2
+            and are_sides(*untiled),
             "min_tile_scale must be above 0, up to 1": self.min_tile_scale
             and _share(self.min_tile_scale),
             "a trunk has an unknown precision": all(_names(each, Precision) for each in precisions),
             "rewrites has an unknown name": _names(self.rewrites, Rewrite),
             "terms must be a list of sentences": _names(self.terms),
         }
+        if steps := self.preprocessing:
+            rules |= {
+                f"resize must be one of {', '.join(get_args(Resize))}": steps.resize
+                in get_args(Resize),
+                "mean must be three numbers": _per_channel(steps.mean, -(2**16)),
+                "std must be three numbers above 0": _per_channel(steps.std, 0),
+            }
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise UavDetectionError(f"In the manifest, {'; '.join(broken)}.")
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Manifest:
         trunks = tuple(Trunk(**_with_tuples(each)) for each in fields.get("trunks", ()))
-        return cls(**_with_tuples({**fields, "trunks": trunks}))
+        steps = fields.get("preprocessing")
+        steps = Preprocessing(**_with_tuples(steps)) if steps else None
+        return cls(**_with_tuples({**fields, "trunks": trunks, "preprocessing": steps}))
+
+    @property
+    def imported(self) -> bool:
+        """Whether another library made the model."""
+        return self.preprocessing is not None
 
     @property
     def scale(self) -> TrainedScale:
@@ -114,4 +145,6 @@ class Manifest:
 
     def to_metadata(self) -> dict[str, str]:
         fields = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        if not self.imported:
+            del fields["preprocessing"]
         return {METADATA_KEY: json.dumps(fields)}

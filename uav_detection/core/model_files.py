@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -17,19 +18,20 @@ from uav_detection.core.files import check_outputs, expand_home, shipped_folder
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.onnx_files import read_metadata
 from uav_detection.core.packed_graphs import KERNELS_KEY, unpack
+from uav_detection.core.protobuf import MAX_BYTES
 from uav_detection.core.suffixes import in_any_case
 from uav_detection.errors import UavDetectionError, suggest
 
 WEIGHTS, GRAPH, FP16_GRAPH = ".safetensors", ".onnx", ".fp16.onnx"
 INT8_GRAPH, TENSORRT_INT8_GRAPH = ".int8.onnx", ".qdq.onnx"
 _SUFFIXES = (INT8_GRAPH, TENSORRT_INT8_GRAPH, FP16_GRAPH, GRAPH, WEIGHTS)
-_MAX_BYTES = 2**31  # protobuf's limit for one message
+_CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl")
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     """Puts the file's name to whatever is wrong with it."""
-    if path.stat().st_size > _MAX_BYTES:
+    if path.stat().st_size > MAX_BYTES:
         raise UavDetectionError(f"{path} is over the limit of 2 GiB for a model file.")
     try:
         yield
@@ -39,24 +41,28 @@ def _reading(path: Path) -> Iterator[None]:
         raise UavDetectionError(f"{path} is damaged or cut off: {error}") from error
 
 
-def _manifest(metadata: dict[str, str]) -> Manifest:
+def _manifest(metadata: dict[str, str]) -> Manifest | None:
     info = next(filter(None, (each.read_manifest(metadata) for each in families().values())), None)
-    if not info:
-        raise UavDetectionError("it is not a model written by uav-detect.")
-    if info.family not in families():
+    if info and info.family not in families():
         raise UavDetectionError(
             f"this release has no model family '{info.family}'. {suggest(info.family, families())}"
         )
     return info
 
 
-def read_manifest(path: Path) -> Manifest:
-    """From inside a `.safetensors` or `.onnx` file."""
-    with _reading(path):
+def own_manifest(path: Path) -> Manifest | None:
+    """From inside a `.safetensors` or `.onnx` file, unless another library wrote that."""
+    with reading(path):
         if path.suffix.lower() != WEIGHTS:
             return _manifest(read_metadata(path.read_bytes()))
         with safe_open(path, "np") as weights:
             return _manifest(weights.metadata() or {})
+
+
+def read_manifest(path: Path) -> Manifest:
+    if info := own_manifest(path):
+        return info
+    raise UavDetectionError(f"Cannot open {path}: it is not a model written by uav-detect.")
 
 
 def weights_digest(content: bytes) -> str:
@@ -97,6 +103,9 @@ class Model:
     def name(self) -> str:
         return with_model_suffix(self.path, "").name
 
+    def has(self, suffix: str) -> bool:
+        return with_model_suffix(self.path, suffix).is_file()
+
     def file(self, suffix: str) -> Path:
         """The model's weights or one of its graphs, checked to come from the same training."""
         path = with_model_suffix(self.path, suffix)
@@ -122,7 +131,7 @@ class Model:
     def graph(self, suffix: str) -> bytes:
         """One of the model's graphs, self-contained even if its file is packed."""
         path = self.file(suffix)
-        with _reading(path):
+        with reading(path):
             graph = path.read_bytes()
             metadata = read_metadata(graph)
             if KERNELS_KEY not in metadata:
@@ -146,13 +155,31 @@ def _shipped_models() -> dict[str, Path]:
 
 
 def names_model(name_or_path: str) -> bool:
-    return name_or_path.lower().endswith(_SUFFIXES) or name_or_path in _shipped_models()
+    return (
+        name_or_path.lower().endswith(_SUFFIXES + _CHECKPOINTS) or name_or_path in _shipped_models()
+    )
+
+
+def refuse_checkpoint(path: Path) -> None:
+    if path.suffix.lower() in _CHECKPOINTS:
+        raise UavDetectionError(
+            f"{path} is a PyTorch checkpoint, which could run any code as it loads. Export it to "
+            "ONNX with the library that trained it, and give that file. For Ultralytics: "
+            f"yolo export model={shlex.quote(str(path))} format=onnx"
+        )
+
+
+def _find_imported(path: Path) -> Model:
+    from uav_detection.core.importing.imported_model import open_imported  # which builds on this
+
+    return open_imported(path)
 
 
 def find_model(name_or_path: str | os.PathLike[str]) -> Model:
-    """A shipped model by name, or any one of a model's files."""
+    """A shipped model by name, any one of a model's files, or another library's ONNX file."""
     name = os.fspath(name_or_path)
     path = expand_home(name)
+    refuse_checkpoint(path)
     if not name.lower().endswith(_SUFFIXES):
         shipped = _shipped_models()
         if name not in shipped:
@@ -163,7 +190,18 @@ def find_model(name_or_path: str | os.PathLike[str]) -> Model:
         path = shipped[name]
     if not path.is_file():
         raise UavDetectionError(f"The model file {path} does not exist.")
-    info = read_manifest(path)
+    info = read_manifest(path) if path.suffix.lower() == WEIGHTS else own_manifest(path)
+    if info is None:
+        return _find_imported(path)
+    if info.imported and (source := with_model_suffix(path, GRAPH)) != path and source.is_file():
+        return find_model(source)  # from which this INT8 graph was made
     if info.training_steps == 0:
         raise UavDetectionError(f"{path} is untrained, so its detections would be noise.")
     return Model(path, info)
+
+
+def find_own_model(name_or_path: str) -> Model:
+    """For work on a model's weights, which an imported one does not have."""
+    model = find_model(name_or_path)
+    model.file(WEIGHTS)
+    return model

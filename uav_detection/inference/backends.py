@@ -10,12 +10,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from uav_detection.core.model_files import (
-    INT8_GRAPH,
-    TENSORRT_INT8_GRAPH,
-    Model,
-    with_model_suffix,
-)
+from uav_detection.core.model_files import INT8_GRAPH, TENSORRT_INT8_GRAPH, Model
 from uav_detection.errors import BackendAbsentError, UavDetectionError, suggest
 from uav_detection.inference.runtime import Runtime
 
@@ -83,7 +78,7 @@ def backends_for(model: Model) -> list[str]:
         name
         for name, each in BACKENDS.items()
         if (model.info.has_graphs if each.reads_graph else model.info.network)
-        if not each.int8_graph or with_model_suffix(model.path, each.int8_graph).is_file()
+        if not each.int8_graph or model.has(each.int8_graph)
     ]
 
 

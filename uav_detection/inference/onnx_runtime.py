@@ -16,7 +16,8 @@ import onnxruntime as onnxruntime  # noqa: E402
 class OnnxRuntime(Runtime):
     def __init__(self, model: Model) -> None:
         super().__init__(model.info)
-        self.description = f"ONNX Runtime {onnxruntime.__version__}, CPU, FP32"
+        precision = "as exported" if model.info.imported else "FP32"
+        self.description = f"ONNX Runtime {onnxruntime.__version__}, CPU, {precision}"
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Threads that spin between frames would take the cores from the rest of the robot.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Collection
 from typing import Any
 
@@ -90,6 +91,13 @@ def keep_pixels_whole(ops: Any, graph: Any) -> None:
 REWRITES = {each.__name__: each for each in (sample_by_rows, keep_channels_last, keep_pixels_whole)}
 
 
+def fold_constants(graph: Any) -> None:
+    passes = importlib.import_module("openvino.passes")
+    manager = passes.Manager()
+    manager.register_pass(passes.ConstantFolding())
+    manager.run_passes(graph)
+
+
 def split(openvino: Any, graph: Any, names: Collection[str], reads_pixels: bool) -> tuple[Any, Any]:
     """The named trunks and the rest as models of their own, since precision is set for a model.
 
@@ -101,10 +109,13 @@ def split(openvino: Any, graph: Any, names: Collection[str], reads_pixels: bool)
     for features in (output for output in outputs if output.get_names().intersection(names)):
         consumers = features.get_target_inputs()
         # With their channels last, the convolutions on both sides take the features as they lie.
-        handed_over.append(ops.transpose(features, [0, 2, 3, 1]))
-        inputs.append(ops.parameter(handed_over[-1].get_output_shape(0), np.float32))
+        order = np.array([0, *range(2, len(features.get_shape())), 1])
+        handed_over.append(ops.transpose(features, order))
+        inputs.append(
+            ops.parameter(handed_over[-1].get_output_shape(0), features.get_element_type())
+        )
         for consumer in consumers:
-            consumer.replace_source_output(ops.transpose(inputs[-1], [0, 3, 1, 2]).output(0))
+            consumer.replace_source_output(ops.transpose(inputs[-1], order.argsort()).output(0))
     pixels = graph.get_parameters()
     rest = openvino.Model(graph.get_results(), inputs + pixels if reads_pixels else inputs)
     return openvino.Model(handed_over, pixels), rest

@@ -13,7 +13,7 @@ from typing import Any
 from uav_detection.core.families import Candidates
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import GRAPH, INT8_GRAPH, Model
-from uav_detection.inference.openvino_graphs import REWRITES, split
+from uav_detection.inference.openvino_graphs import REWRITES, fold_constants, split
 from uav_detection.inference.runtime import Runtime
 
 _LANES = 2  # each holds its own activations, so more would cost memory
@@ -79,6 +79,8 @@ class OpenVinoRuntime(_Lane):
         openvino = import_openvino()
         self._core = shared_core()
         graph = self._core.read_model(model.graph(suffix))
+        if model.info.imported:  # a dynamic export's head reads the shapes inside its trunk
+            fold_constants(graph)
         unsuited = "keep_pixels_whole" if suffix == GRAPH else "keep_channels_last"
         for rewrite in model.info.rewrites:
             if rewrite != unsuited:

@@ -17,6 +17,8 @@ _PART_INSIDE = 0.9  # of a box's area
 
 def survivors(xyxy: Boxes, overlap_limit: float) -> NDArray[np.int64]:
     """Non-maximum suppression of boxes that are given best first. Returns their places."""
+    if overlap_limit >= 1:
+        return np.arange(len(xyxy))
     xywh = np.hstack([xyxy[:, :2], sizes(xyxy)]).astype(np.float64)
     kept = cv2.dnn.NMSBoxes(xywh.tolist(), range(len(xywh), 0, -1), 0.0, overlap_limit)
     return np.asarray(kept, np.int64).ravel()

@@ -29,6 +29,7 @@ class View(NamedTuple):
     scores: NDArray[np.float32]  # (boxes, classes)
     cutoff: float  # an object that scores less may have missed the network's top K
     seconds: NDArray[np.float64]  # of resizing and of the network
+    merged: bool = False  # from several passes, which may each have reported one object
 
     def take(self, chosen: NDArray[np.bool_]) -> View:
         rows = np.flatnonzero(chosen)
@@ -99,4 +100,5 @@ def _joined(views: Sequence[View], cutoff: float) -> View:
         np.hstack([view.scores.T for view in views]).T,
         cutoff,
         np.sum([view.seconds for view in views], axis=0),
+        merged=True,
     )

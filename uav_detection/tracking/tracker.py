@@ -211,7 +211,7 @@ class Tracker:
         """Detect and track. The tracker's time counts as postprocessing."""
         if detector.classes != self._classes:  # another model
             self._restart(detector.classes)
-        found, stages = detector.timed(frame, detector.conf * _LOW_SHARE)
+        found, stages = detector.timed(frame, detector.conf * _LOW_SHARE, distinct=True)
         started = time.perf_counter()
         found = self.update(found, seconds, frame, detector.conf, arrived)
         spent = (time.perf_counter() - started) * 1000

@@ -10,12 +10,14 @@ import onnx
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from uav_detection.core.families import families
+from uav_detection.core.importing.wrapping import ancestors
+from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import GRAPH, Model
-from uav_detection.core.resizing import letterbox
+from uav_detection.core.onnx_files import Node
 from uav_detection.datasets.labelled import LabelledImage
 from uav_detection.inference.openvino_runtime import shared_core
 from uav_detection.io.images import read_image
-from uav_detection.training.export import in_head
 
 Values = NDArray[np.float32]
 
@@ -30,20 +32,28 @@ class Activations(NamedTuple):
     patches: Values  # (samples, channels * kernel height * kernel width)
 
 
-def trunk_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """Grouped ones stay in floats: they have few weights, and lose most by rounding."""
+def trunk_convolutions(graph: onnx.GraphProto, info: Manifest) -> list[onnx.NodeProto]:
+    """Grouped ones stay in floats: they have few weights, and lose most by rounding.
+
+    So do an imported model's last ones, which give its boxes and scores.
+    """
+    ends = {each.output for each in info.trunks}
+    nodes = [Node(node.op_type, tuple(node.input), tuple(node.output)) for node in graph.node]
+    trunk = ancestors(nodes, ends) - (ends if info.imported else set())
+    stored = {each.name for each in graph.initializer}
     return [
         node
         for node in graph.node
-        if node.op_type == "Conv" and not in_head(node)
-        if onnx.helper.get_node_attr_value(node, "group") == 1
+        if node.op_type == "Conv" and node.output[0] in trunk and stored.issuperset(node.input[1:])
+        if not any(each.name == "group" and each.i > 1 for each in node.attribute)
     ]
 
 
 def calibrate(model: Model, images: Sequence[LabelledImage]) -> dict[str, Activations]:
-    """By the name of each convolution."""
+    """By the output of each convolution."""
     probed, random = onnx.load_from_string(model.graph(GRAPH)), np.random.default_rng(0)
-    nodes = trunk_convolutions(probed.graph)
+    nodes = trunk_convolutions(probed.graph, model.info)
+    kernels = {each.name: each.dims[2:] for each in probed.graph.initializer}
     names = list(dict.fromkeys(node.input[0] for node in nodes))
     del probed.graph.output[:]
     probed.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
@@ -51,17 +61,14 @@ def calibrate(model: Model, images: Sequence[LabelledImage]) -> dict[str, Activa
     run = core.compile_model(
         core.read_model(probed.SerializeToString()), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
-    canvas = np.zeros((1, model.info.input_height, model.info.input_width, 3), np.uint8)
+    family = families()[model.info.family](model.info)
     ends: list[list[Values]] = [[] for _ in nodes]
     patches: list[list[Values]] = [[] for _ in nodes]
     for image in tqdm(images, "Calibrating", disable=None, leave=False):
-        letterbox(read_image(image.path), canvas[0])
-        tensors = run(canvas)
+        family.place(read_image(image.path))
+        tensors = run(family.inputs)
         for number, node in enumerate(nodes):
-            maps, kernel = (
-                tensors[node.input[0]][0],
-                onnx.helper.get_node_attr_value(node, "kernel_shape"),
-            )
+            maps, kernel = tensors[node.input[0]][0], kernels[node.input[1]]
             ends[number].append(
                 np.percentile(maps.ravel()[::7], [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT])
             )
@@ -72,7 +79,7 @@ def calibrate(model: Model, images: Sequence[LabelledImage]) -> dict[str, Activa
     if "keep_pixels_whole" in model.info.rewrites:  # the first convolution reads raw pixels
         ends[0] = [np.array([0, 255], np.float32)]
     return {
-        node.name: Activations(
+        node.output[0]: Activations(
             min(0.0, np.percentile([low for low, _ in own], 10).item()),
             max(1e-6, np.percentile([high for _, high in own], 90).item()),
             np.vstack(samples),

@@ -31,17 +31,21 @@ logger = logging.getLogger(__name__)
 
 MOST_AP_LOST = 0.005
 _CALIBRATION_IMAGES = 64
+_PER_AXIS_OPSET = 13  # from which each output channel may have a step of its own
 _CPU_WEIGHT_STEPS = 63  # 8 bits would overflow the 16-bit sums of a CPU with no VNNI
 
 
 def _with_int8(model: Model, seen: dict[str, Activations], symmetric: bool) -> onnx.ModelProto:
     """TensorRT takes only symmetric INT8. A CPU gains a bit from unsigned activations."""
     quantised = onnx.load_from_string(model.graph(GRAPH))
+    if max(each.version for each in quantised.opset_import if not each.domain) < _PER_AXIS_OPSET:
+        quantised = onnx.version_converter.convert_version(quantised, _PER_AXIS_OPSET)
     graph, nodes, done = quantised.graph, [], set()
     tensors = {each.name: each for each in graph.initializer}
+    replaced = set()
 
     def take(name: str) -> Any:
-        graph.initializer.remove(tensors[name])
+        replaced.add(name)
         return onnx.numpy_helper.to_array(tensors[name])
 
     def constant(name: str, values: Any, dtype: type) -> str:
@@ -52,8 +56,8 @@ def _with_int8(model: Model, seen: dict[str, Activations], symmetric: bool) -> o
         nodes.append(onnx.helper.make_node(operator, inputs, [output], output, **attributes))
 
     for node in graph.node:
-        if node.name in seen:
-            (source, kernel, *biases), (low, high, patches) = node.input, seen[node.name]
+        if node.output[0] in seen:
+            (source, kernel, *biases), (low, high, patches) = node.input, seen[node.output[0]]
             if source not in done:
                 done.add(source)
                 step = max(-low, high) / 127 if symmetric else (high - low) / 255
@@ -67,8 +71,10 @@ def _with_int8(model: Model, seen: dict[str, Activations], symmetric: bool) -> o
             whole, steps, added = round_weights(
                 take(kernel), patches, 127 if symmetric else _CPU_WEIGHT_STEPS
             )
+            # Under new names, since other convolutions may share the old tensors.
+            kernel = node.input[1] = f"{node.output[0]}/kernel"
             for bias in biases:
-                constant(bias, take(bias) - added, np.float32)
+                node.input[2] = constant(f"{node.output[0]}/bias", take(bias) - added, np.float32)
             parts = [
                 constant(f"{kernel}/int8", whole, np.int8),
                 constant(f"{kernel}/step", steps, np.float32),
@@ -79,7 +85,22 @@ def _with_int8(model: Model, seen: dict[str, Activations], symmetric: bool) -> o
         nodes.append(node)
     del graph.node[:]
     graph.node.extend(nodes)
+    read = {name for node in nodes for name in node.input}
+    for name in replaced - read:
+        graph.initializer.remove(tensors[name])
     return quantised
+
+
+def _check_imported(model: Model) -> None:
+    if not model.info.trunks:
+        raise UavDetectionError(f"{model.name} has no convolutional trunk to quantise.")
+    graph = onnx.load_from_string(model.graph(GRAPH)).graph
+    narrow = (onnx.TensorProto.FLOAT16, onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
+    if any(each.data_type in narrow and len(each.dims) == 4 for each in graph.initializer):
+        raise UavDetectionError(f"INT8 is made from FP32, so export {model.name} in FP32 first.")
+    for suffix in (INT8_GRAPH, TENSORRT_INT8_GRAPH):
+        if (path := with_model_suffix(model.path, suffix)).exists() and not model.has(suffix):
+            raise UavDetectionError(f"{path} is another tool's file, and is in the way. Move it.")
 
 
 def quantise(model: Model, data: Path, rename: Renames = None) -> list[Path]:
@@ -91,6 +112,8 @@ def quantise(model: Model, data: Path, rename: Renames = None) -> list[Path]:
             f"{model.name} cannot run in INT8, which needs a dense head, and no MSP, "
             "ConvNeXt or ensemble."
         )
+    if model.info.imported:
+        _check_imported(model)
     training, held_out = read_with_held_out(data, rename)
     held_out = held_out.with_classes(model.info.classes)
     spacing = max(1, len(training.images) // _CALIBRATION_IMAGES)

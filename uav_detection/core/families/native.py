@@ -6,12 +6,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import cv2
-import numpy as np
 from numpy.typing import NDArray
 
 from uav_detection.core.families import Candidates, Family
-from uav_detection.core.frame import Pixels
 from uav_detection.core.manifest import (
     FORMAT_VERSION,
     METADATA_KEY,
@@ -20,7 +17,6 @@ from uav_detection.core.manifest import (
     TrainedScale,
     Trunk,
 )
-from uav_detection.core.resizing import letterbox
 from uav_detection.core.terms import terms_named_in
 from uav_detection.errors import UavDetectionError
 
@@ -74,11 +70,6 @@ def _from_format_1(
 
 
 class Native(Family):
-    def __init__(self, info: Manifest) -> None:
-        super().__init__(info)
-        shape = 1, info.input_height, info.input_width, 3
-        self.inputs = {info.input_name: np.zeros(shape, np.uint8)}
-
     @staticmethod
     def read_manifest(metadata: Mapping[str, str]) -> Manifest | None:
         if METADATA_KEY not in metadata:
@@ -92,13 +83,6 @@ class Native(Family):
             )
         fields.setdefault("terms", terms_named_in(fields.get("training_data", "")))
         return _from_format_1(**fields) if version == 1 else Manifest.from_json(fields)
-
-    def place(self, pixels: Pixels) -> NDArray[np.float32]:
-        canvas = self.inputs[self.info.input_name][0]
-        factors = letterbox(pixels, canvas)
-        if self.info.channel_order == "rgb":
-            cv2.cvtColor(canvas, cv2.COLOR_BGR2RGB, dst=canvas)
-        return factors
 
     def decode(self, outputs: Sequence[NDArray[Any]]) -> Candidates:
         xyxy, scores = outputs

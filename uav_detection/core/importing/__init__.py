@@ -1,0 +1,1 @@
+"""Opening the ONNX files that other libraries export."""
