@@ -201,6 +201,8 @@ def build(layout, dynamic=False, half=False, **metadata):
         '<ir_version: 8, opset_import: ["" : 17]> '
         f"finder ({inputs}) => ({', '.join(outputs)}) {{ {_FINDER} {layout.body} {casts} }}"
     )
+    if half:  # as converters leave it, with the input's cast last
+        model.graph.node.append(model.graph.node.pop(0))
     read = {name for node in model.graph.node for name in node.input}
     model.graph.initializer.extend(each for each in _constants(layout.pixels) if each.name in read)
     onnx.helper.set_model_props(model, {**layout.metadata, **metadata})

@@ -134,8 +134,12 @@ class Detector:
         cutoff = cutoff_of(scores) if runtime.family.has_top_k else 0.0
         view = View(xyxy, scores, cutoff, np.array(seconds)).above(conf, self._wanted)
         low, high = np.array([[left, top] * 2, [right, bottom] * 2], np.float32)
-        xyxy = np.clip(view.xyxy * to_source + low, low, high)
-        return view._replace(xyxy=xyxy).take((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1))
+        xyxy = view.xyxy * to_source + low
+        inside = np.clip(xyxy, low, high)
+        # Other libraries suppress first, and only then cut boxes to the frame.
+        later = runtime.info.imported and (right - left, bottom - top) == frame.shape[1::-1]
+        view = view._replace(xyxy=xyxy if later else inside)
+        return view.take((inside[:, 2:] > inside[:, :2]).all(axis=1))
 
     def _detect_in_regions(self, frame: Pixels, regions: list[Region], conf: float) -> list[View]:
         """As a batch that the runtime's lanes share evenly. What is left over goes first, alone."""
@@ -229,6 +233,8 @@ class Detector:
             started = time.perf_counter()
             view = self._candidates(frame, conf)
         found, seconds = self._objects(view, conf, distinct), view.seconds.tolist()
+        if self.runtime.info.imported:
+            np.clip(found.xyxy, 0, np.array(frame.shape[1::-1] * 2, np.float32), out=found.xyxy)
         seconds.append(time.perf_counter() - started - sum(seconds))
         return found, StageTimes(*(each * 1000 for each in seconds))
 

@@ -77,7 +77,7 @@ def test_each_layout_finds_its_box_in_wide_tall_and_small_frames(tmp_path, layou
 @pytest.mark.parametrize("layout", ["yolo", "dfine"])
 def test_its_trunk_is_split_off_where_the_cpu_has_bf16(tmp_path, monkeypatch, layout):
     monkeypatch.setattr("uav_detection.inference.openvino_runtime._fastest_float", lambda _: "bf16")
-    detector = Detector(described(tmp_path, layout, dynamic=True), backend="openvino")
+    detector = Detector(described(tmp_path, layout, dynamic=True, half=True), backend="openvino")
     assert detector.runtime.description.endswith("bf16")
     assert_finds(detector)
 
@@ -141,6 +141,24 @@ def test_two_classes_on_one_object_are_reported_as_its_library_does_but_tracked_
     for stamp in range(0, 4 * 10**8, 10**8):
         found = pipeline(Frame(FRAME, stamp, stamp)).found
     assert (list(found.class_names), found.track_ids.tolist()) == (["red"], [1])
+
+
+def test_boxes_are_suppressed_before_they_are_cut_to_the_frame(tmp_path):
+    wider = Layout(
+        """
+        growth = Constant <value = float[4] {-100, 0, 200, 0}> ()
+        grown = Add (cxcywh, growth)
+        weaker = Mul (scores, score)
+        first = Concat <axis = 2> (cxcywh, scores)
+        second = Concat <axis = 2> (grown, weaker)
+        both = Concat <axis = 1> (first, second)
+        table = Transpose <perm = [0, 2, 1]> (both)
+        """,
+        {"output0": ("table", [1, 6, 2])},
+        ULTRALYTICS,
+    )
+    found = Detector(save(tmp_path, wider))(frame_with((0, 30, 60, 70), SIZE))
+    assert found.xyxy.tolist() == [[0, 30, 60, 70]] * 2
 
 
 def test_tensorrt_parses_a_wrapped_graph_with_fixed_shapes(tmp_path):

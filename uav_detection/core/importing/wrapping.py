@@ -5,6 +5,7 @@ The runtime then normalises the pixels, on whichever device it uses.
 
 from __future__ import annotations
 
+import graphlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -57,10 +58,17 @@ def ancestors(nodes: Iterable[Node], tensors: Iterable[str]) -> set[str]:
     return found
 
 
+def _in_running_order(nodes: list[Node]) -> list[Node]:
+    """ONNX asks for it, but converters to FP16 append their casts."""
+    writers = {name: each for each in nodes for name in each.outputs if name}
+    sources = {each: [writers[name] for name in each.inputs if name in writers] for each in nodes}
+    return list(graphlib.TopologicalSorter(sources).static_order())
+
+
 def trunk_outputs(graph: Graph) -> list[str]:
     """What leaves the convolutional part. Boxes are decoded from there on, which needs FP32."""
     varying, nodes = {image_input(graph).name}, []
-    for each in graph.nodes:
+    for each in _in_running_order(graph.nodes):
         if each.operator != "Shape" and varying.intersection(each.inputs):
             varying.update(each.outputs)
             nodes.append(each)
