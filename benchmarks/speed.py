@@ -7,9 +7,6 @@ Ultralytics' `predict` on PyTorch. docs/performance.md says how to set it up.
 from __future__ import annotations
 
 import itertools
-import math
-import os
-import subprocess
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -18,6 +15,7 @@ from typing import cast
 import click
 import cv2
 import numpy as np
+from peers import Peer
 
 from uav_detection.cli import options
 from uav_detection.core.frame import Pixels
@@ -28,37 +26,7 @@ from uav_detection.io.sources import open_source
 
 _WARM_UP_TURNS = 10
 _SHAPE = (1080, 1920, 3)
-_SETTLE_SECONDS = 0.1  # for PyTorch's threads to stop spinning
-_ULTRALYTICS = f"""
-import os, sys, time
-answers, sys.stdout = sys.stdout, sys.stderr
-import numpy, torch, ultralytics
-model = ultralytics.YOLO(sys.argv[1])
-while pixels := sys.stdin.buffer.read({math.prod(_SHAPE)}):
-    frame = numpy.frombuffer(pixels, numpy.uint8).reshape({_SHAPE})
-    started = time.perf_counter()
-    model.predict(frame, imgsz=1280, verbose=False)
-    print(time.perf_counter() - started, file=answers, flush=True)
-    torch.set_num_threads(len(os.sched_getaffinity(0)))  # its default leaves a core unused
-"""
-
-
-class Ultralytics:
-    def __init__(self, python: Path, description: Path) -> None:
-        self._process = subprocess.Popen(
-            [python, "-c", _ULTRALYTICS, description],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "YOLO_OFFLINE": "1", "PYTHONPATH": ""},
-        )
-
-    def milliseconds(self, frame: Pixels) -> float:
-        assert self._process.stdin and self._process.stdout
-        self._process.stdin.write(frame.tobytes())
-        self._process.stdin.flush()
-        seconds = float(self._process.stdout.readline())
-        time.sleep(_SETTLE_SECONDS)
-        return seconds * 1000
+_PEER_SIZE, _PEER_CONF = 1280, 0.25
 
 
 @click.command(help=__doc__)
@@ -71,7 +39,7 @@ class Ultralytics:
 def main(
     frames: Path, peer_graph: Path, model: str, backend: str, turns: int, peer_python: Path | None
 ) -> None:
-    ultralytics = peer_python and Ultralytics(peer_python, peer_graph.with_suffix(".yaml"))
+    ultralytics = peer_python and Peer(peer_python, str(peer_graph.with_suffix(".yaml")))
     detector = Detector(model, backend=backend)
     peer = shared_core().compile_model(peer_graph, "CPU", {"PERFORMANCE_HINT": "LATENCY"})
     request = peer.create_infer_request()
@@ -83,7 +51,7 @@ def main(
     for original in itertools.islice(source, _WARM_UP_TURNS + turns):
         frame = cast(Pixels, cv2.resize(original.pixels, _SHAPE[1::-1]))
         if ultralytics:
-            times["peer predict"].append(ultralytics.milliseconds(frame))
+            times["peer predict"].append(ultralytics.predict(frame, _PEER_SIZE, _PEER_CONF)[0])
         letterbox(frame, canvas)
         peer_input[0] = canvas[..., ::-1].transpose(2, 0, 1) / np.float32(255)
         started = time.perf_counter()
