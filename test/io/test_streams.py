@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+import av
 import numpy as np
 import pytest
 from autopilots import START, Recorder
@@ -19,6 +20,7 @@ from uav_detection.datasets.flights import BagRecording
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.bags.message_types import FrameHeader, deserialise
 from uav_detection.io.sources import open_source
+from uav_detection.io.streams import opening
 from uav_detection.io.streams.addresses import with_quoted_login, without_password
 from uav_detection.io.streams.decoding import Codec, Packet, PacketDecoder
 from uav_detection.io.streams.live_decoder import LiveDecoder
@@ -104,6 +106,15 @@ def test_predict_reads_rtsp_until_it_is_stopped_and_shows_no_password(tmp_path):
             output = "".join(lines) + process.stdout.read()
     assert process.returncode == 0 and "s3cr" not in output and "Traceback" not in output
     assert json.loads(lines[-1])["source"] == f"rtsp://***@127.0.0.1:{server.port}/camera"
+
+
+def test_a_server_that_never_answers_counts_as_silent(monkeypatch):
+    monkeypatch.setattr(opening, "_OPENING_SECONDS", 0.2)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        pytest.raises((TimeoutError, av.ExitError)),
+    ):
+        opening.open_container(f"rtsp://127.0.0.1:{server.getsockname()[1]}/camera")
 
 
 @pytest.mark.parametrize(

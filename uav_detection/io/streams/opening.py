@@ -6,6 +6,7 @@ import errno
 import io
 import ipaddress
 import socket
+import time
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -27,8 +28,13 @@ _OPTIONS = {
 def _open(file: Any, kind: str, options: dict[str, str]) -> Any:
     import av
 
-    timeouts = _OPENING_SECONDS, SILENT_SECONDS
-    return av.open(file, "r", kind, container_options=_OPTIONS | options, timeout=timeouts)
+    timeouts, started = (_OPENING_SECONDS, SILENT_SECONDS), time.monotonic()
+    try:
+        return av.open(file, "r", kind, container_options=_OPTIONS | options, timeout=timeouts)
+    except av.InvalidDataError as error:  # which is also FFmpeg's word for a reply that never came
+        if time.monotonic() - started >= _OPENING_SECONDS:
+            raise TimeoutError from error
+        raise
 
 
 def _sample(host: ipaddress.IPv4Address, port: int) -> list[bytes]:
