@@ -4,6 +4,7 @@
     model: fasterdet          # a shipped model's name, or a model file's path
     backend: auto             # or a runtime such as tensorrt, openvino or onnxruntime
     conf: -1.0                # the lowest score to publish; -1 takes the model's own
+    # class_conf: [pedestrian=0.3, people=0.3]  # these classes' thresholds, in place of conf
     # classes: [car, van]     # all, if left out
     # rename: [van=car, people=pedestrian]  # OLD=NEW merges classes, and OLD= drops one
     max_detections: 1000
@@ -12,6 +13,7 @@
     # mount: 0,90,0           # roll, pitch and yaw; this or a gimbal turns ground positions on
     gimbal: none              # or mavlink, or what a plain orientation is relative to: body or map
     pose_source: auto         # or mavros, px4, ardupilot, odometry or tf, which needs no mount
+    # map_frame: enu          # TF's east, north and up frame, if not map, world or odom
     hfov: 0.0                 # degrees, for a camera with no CameraInfo
     camera_delay: 0.0         # seconds from a picture's exposure to its stamp
     # terrain: N47E008.hgt    # or a GeoTIFF; without it, the ground is level
@@ -21,6 +23,7 @@
     position_sigma: 1.0
     angle_sigma: 1.0          # degrees
     # video: rtsp://192.168.144.25:8554/main.264  # a stream, in place of the image topic
+    video_frame_id: camera
     max_rate: 0.0             # frames a second; 0 for no limit
     preview_rate: 2.0
     preview_width: 640

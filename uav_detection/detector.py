@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uav_detection.core.class_lists import Renames
+from uav_detection.core.class_lists import ClassConf, Renames
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
 from uav_detection.core.manifest import Manifest
@@ -55,15 +55,17 @@ def check_settings(
     max_detections: int,
     tiles: int,
     rename: Renames = None,
-) -> ReportedClasses:
-    """Raises unless a `Detector` can have these settings. Returns which classes it would report."""
+    class_conf: ClassConf = None,
+) -> tuple[ReportedClasses, dict[str, float]]:
+    """Raises unless a `Detector` can have these settings. Returns its classes and thresholds."""
     if conf is not None and not 0 <= conf <= 1:
         raise UavDetectionError(f"conf must be from 0 to 1, not {conf}.")
     if max_detections < 1:
         raise UavDetectionError(f"max_detections must be 1 or more, not {max_detections}.")
     if tiles < 0:
         raise UavDetectionError(f"tiles must be 0 or more, not {tiles}.")
-    return ReportedClasses(info.classes, rename, classes)
+    reported = ReportedClasses(info.classes, rename, classes)
+    return reported, reported.thresholds(info, conf, class_conf)
 
 
 class Detector:
@@ -72,7 +74,8 @@ class Detector:
     Args:
         model: A shipped model's name, the path of a model file, or a started `Runtime`.
         backend: A runtime's name, or "auto" for the fastest one that works.
-        conf: The lowest score to report. The default is the model's own.
+        conf: The lowest score to report. The default is the model's own for each class.
+        class_conf: Thresholds by class name, or CLASS=THRESHOLD pairs, which override `conf`.
         classes: The class names to report, as a list or separated by commas. The default is all.
         rename: New names by old ones, or OLD=NEW pairs as for `classes`. Classes with one new name
             merge, an empty one drops the class, and "*" stands for all others.
@@ -86,6 +89,7 @@ class Detector:
         *,
         backend: str = DetectorSettings.backend,
         conf: float | None = None,
+        class_conf: ClassConf = DetectorSettings.class_conf,
         classes: Sequence[str] | str | None = None,
         rename: Renames = DetectorSettings.rename,
         max_detections: int = DetectorSettings.max_detections,
@@ -93,9 +97,11 @@ class Detector:
     ) -> None:
         # The settings are checked first, because building an engine can take minutes.
         source = model if isinstance(model, Runtime) else find_model(model)
-        self._classes = check_settings(source.info, conf, classes, max_detections, tiles, rename)
+        self._classes, self.thresholds = check_settings(
+            source.info, conf, classes, max_detections, tiles, rename, class_conf
+        )
         self.classes, self._wanted = self._classes.names, self._classes.wanted
-        self.conf = source.info.conf if conf is None else conf
+        self.conf = min(self.thresholds.values())
         self.max_detections, self.tiles = max_detections, tiles
         self._announced: set[tuple[int, int]] = set()
         self._reported: set[str] = set()
@@ -198,10 +204,12 @@ class Detector:
         scale = scale_of(tiling.region, self.runtime.info.scale)
         return merge(tiling, whole, without_parts(owned(tiling, tiles), whole, tiling, scale))
 
-    def _objects(self, view: View, conf: float, distinct: bool) -> Detections:
+    def _objects(self, view: View, conf: float, distinct: bool, by_class: bool) -> Detections:
         (scores, eligible), limit = self._classes.scores(view.scores, conf), self.max_detections
         scoring = conf <= _SCORING_CONF
-        enough = limit + 1 if scoring else eligible.size + 1  # merging leaves fewer
+        enough = (
+            limit + 1 if scoring and not by_class else eligible.size + 1
+        )  # merging leaves fewer
         info = self.runtime.info
         # A model that needs no suppression of its own still sees an object from two tiles.
         overlap_limit = min(info.overlap_limit, ONE_OBJECT_IOU if view.merged else 1)
@@ -209,6 +217,8 @@ class Detector:
         found = Detections(view.xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
         if not scoring and (distinct or view.merged or not info.imported):
             found = one_box_each(found)
+        if by_class:  # only now, or a car that just fails would be reported as a van
+            found = found.above(self.thresholds)
         truncation = ""
         if len(found) > limit and found.scores[limit] >= self._object_score:
             truncation = f"A frame has over {limit} objects. Raise max_detections to get them all."
@@ -228,11 +238,12 @@ class Detector:
         object. With `distinct`, it gives one, as our own models do.
         """
         _check_frame(frame)
+        by_class = conf is None and len(set(self.thresholds.values())) > 1
         conf = self.conf if conf is None else conf
         with self.runtime.lock:
             started = time.perf_counter()
             view = self._candidates(frame, conf)
-        found, seconds = self._objects(view, conf, distinct), view.seconds.tolist()
+        found, seconds = self._objects(view, conf, distinct, by_class), view.seconds.tolist()
         if self.runtime.info.imported:
             np.clip(found.xyxy, 0, np.array(frame.shape[1::-1] * 2, np.float32), out=found.xyxy)
         seconds.append(time.perf_counter() - started - sum(seconds))

@@ -195,9 +195,9 @@ def test_a_signal_during_the_imports_is_a_clean_exit_too():
 def test_the_parameter_file_shows_the_defaults():
     text = (get_package_share_path("uav_detection") / "config/detector.yaml").read_text()
     listed = require("yaml").safe_load(text)["/**"]["ros__parameters"]
-    assert {**listed, "classes": "", "rename": "", "mount": ""} == {
-        name: each.default for name, each in NodeSettings.table().items()
-    }
+    defaults = {name: each.default for name, each in NodeSettings.table().items()}
+    assert listed == {name: value for name, value in defaults.items() if value != ""}
+    assert all(f" {name}: " in text for name in defaults)  # an empty one as a comment
 
 
 @pytest.mark.parametrize(

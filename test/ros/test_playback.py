@@ -126,11 +126,11 @@ def test_launch_file(tmp_path, detector, scene):
     bag = write_bag(tmp_path / "flight", {"/gimbal": [scene.frame] * 10})
     arguments = ["namespace:=uav3", "image_topic:=/nadir", "preset:=onboard", f"bag:={bag}"]
     (tmp_path / "mine.yaml").write_text("/**:\n  ros__parameters:\n    conf: 1\n")
-    arguments += [f"params_file:={tmp_path}/mine.yaml", f"conf:={detector.conf}"]
+    arguments += [f"params_file:={tmp_path}/mine.yaml", "conf:=0.5"]
     with running(
         ["ros2", "launch", "uav_detection", "detect.launch.py", *arguments], "uav3"
     ) as rig:
-        assert_same_objects(rig.wait(lambda: rig.answers)[0], detector(scene.frame))
+        assert_same_objects(rig.wait(lambda: rig.answers)[0], detector.timed(scene.frame, 0.5)[0])
         assert rig.process.wait(60) == 0
 
 

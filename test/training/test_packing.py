@@ -24,6 +24,7 @@ from uav_detection.core.model_files import (
 )
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
+from uav_detection.evaluation import thresholds
 from uav_detection.inference.agreement import compare
 from uav_detection.inference.tensorrt_engines import build_plan
 from uav_detection.io.images import read_image
@@ -45,8 +46,19 @@ def packed(shapes, tmp_path_factory):
     path = tmp_path_factory.mktemp("packed") / "tiny.safetensors"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(quantising, "MOST_AP_LOST", 0.1)  # two images' AP is noisy
-        run("pack", TRAINED, "--out", path, "--int8", shapes, "--max-untiled-size", 640, 512)
+        patch.setattr(thresholds, "_LEAST_OBJECTS", 1)
+        options = "--int8", shapes, "--thresholds", shapes, "--max-untiled-size", 640, 512
+        run("pack", TRAINED, "--out", path, *options)
     return path
+
+
+def test_each_of_a_packed_models_files_has_the_thresholds_of_its_classes(packed, shapes):
+    (stored,) = {tuple(find_model(p).info.class_conf.items()) for p in packed.parent.iterdir()}
+    detector = Detector(packed)
+    assert [name for name, _ in stored] == ["car", "bus"]
+    assert detector.thresholds.items() >= set(stored) and not find_model(TRAINED).info.class_conf
+    found = detector(read_image(shapes / "images/0000001.png"))
+    assert sorted(found.class_names) == ["bus", "car"]
 
 
 @pytest.fixture

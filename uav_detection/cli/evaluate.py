@@ -80,7 +80,7 @@ def _open_recording(
 @options.option_for(_SCORING["truth_topic"])
 @options.option_for(_SCORING["truth"], type=_EXISTING)
 @options.option_for(_SCORING["first_frame"])
-@options.options_for(DetectorSettings, but="conf classes rename max_detections")
+@options.options_for(DetectorSettings, but="conf class_conf classes rename max_detections")
 @options.option_for(DetectorSettings.table()["max_detections"], default=MAX_DETECTIONS)
 @options.option_for(
     DetectorSettings.table()["conf"], show_default=f"{SCORE_FLOOR}, or with no truth the model's"
@@ -93,6 +93,11 @@ def _open_recording(
 @options.option_for(_SCORING["protocol"], type=click.Choice(list(PROTOCOLS)))
 @click.option("--classes", "only", help="Score only these classes, separated by commas.")
 @options.rename
+@click.option(
+    "--min-recall",
+    type=click.FloatRange(0, 1, min_open=True),
+    help="Also give the thresholds that find this share of each class, and their false alarms.",
+)
 @options.option_for(_SCORING["json"], "--json", "json_file", type=_NEW)
 @options.option_for(_SCORING["report"], type=_NEW)
 @click.option("--compare", type=_EXISTING, multiple=True, help="Another run's --json file.")
@@ -111,6 +116,7 @@ def evaluate(
     protocol: str,
     only: str | None,
     rename: list[str] | None,
+    min_recall: float | None,
     json_file: Path | None,
     report: Path | None,
     compare: tuple[Path, ...],
@@ -134,6 +140,8 @@ def evaluate(
     others = [_earlier_run(each) for each in compare]
     frames_from = (results_topic or DETECTIONS_TOPIC) if results else None
     recording = _open_recording(path, split, topic, truth_topic, truth, frames_from, first_frame)
+    if not recording.truth:
+        options.refuse_given("min_recall", f"needs truth, and {path} has none")
     outputs = Outputs(json_file, report)
     outputs.check([*recording.inputs, *compare, *filter(None, [results, truth])], overwrite)
     if results:
@@ -149,7 +157,8 @@ def evaluate(
         if recording.truth and not options.is_given("conf"):
             settings.conf = SCORE_FLOOR
         found = predict_frames(recording, Pipeline(settings), model.name, condition)
-    assessment = Assessment(recording, found, PROTOCOLS[protocol], choice, settings.max_detections)
+    limit = settings.max_detections
+    assessment = Assessment(recording, found, PROTOCOLS[protocol], choice, limit, min_recall)
     outputs.write(assessment, others)
     click.echo(tables.as_text([assessment.figures, *others]))
     if outputs.report_file:

@@ -39,7 +39,7 @@ def join(
     overwrite: bool,
     rename: list[str] | None,
 ) -> None:
-    """Make an ensemble of two models. DATA's held-out images set its threshold."""
+    """Make an ensemble of two models. DATA's held-out images set its thresholds."""
     with needs_train_extra():
         from uav_detection.training.ensembles import make_ensemble
 

@@ -18,6 +18,12 @@ from uav_detection.errors import needs_train_extra
 @click.argument("weights")
 @out_option
 @int8_option
+@click.option(
+    "--thresholds",
+    metavar="DATA",
+    type=click.Path(exists=True, path_type=Path),
+    help="Choose each class's threshold anew, on this data set's validation or held-out images.",
+)
 @options.data_rename
 @click.option(
     "--max-untiled-size",
@@ -35,19 +41,20 @@ def pack(
     weights: str,
     out: Path,
     data: Path | None,
+    thresholds: Path | None,
     rename: list[str] | None,
     max_untiled_size: tuple[int, int] | None,
     terms: tuple[str, ...],
     overwrite: bool,
 ) -> None:
     """Write a model as the shipped ones are stored: its weights once, in FP16."""
-    if not data:
-        options.refuse_given("rename", "is for the data set of --int8")
+    if not data and not thresholds:
+        options.refuse_given("rename", "is for the data set of --int8 or --thresholds")
     with needs_train_extra():
         from uav_detection.training.packing import pack as pack_model
 
     for path in pack_model(
-        find_model(weights), out, overwrite, data, max_untiled_size, terms, rename
+        find_model(weights), out, overwrite, data, max_untiled_size, terms, rename, thresholds
     ):
         click.echo(path)
     log_terms(find_model(out).info.terms)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from uav_detection.errors import UavDetectionError, suggest
 
 Renames = Mapping[str, str] | Sequence[str] | str | None
+ClassConf = Mapping[str, float] | Sequence[str] | str | None
 _OTHERS = "*"
 
 
@@ -31,11 +32,10 @@ def split_names(names: Sequence[str] | str | None, known: Sequence[str] = ()) ->
     return tuple(filter(None, taken))
 
 
-def parse_renames(pairs: Renames, known: Sequence[str] = ()) -> dict[str, str]:
-    """From texts of OLD=NEW, with commas between them. An empty NEW drops the class."""
-    if isinstance(pairs, Mapping):
-        return dict(pairs)
-    renames: dict[str, str] = {}
+def _parse_pairs(
+    pairs: Sequence[str] | str | None, known: Sequence[str], rule: str
+) -> dict[str, str]:
+    parsed: dict[str, str] = {}
     for text in [pairs] if isinstance(pairs, str) else pairs or ():
         while text := text.lstrip(", "):
             old, rest = _take(text, "=", known)
@@ -43,9 +43,26 @@ def parse_renames(pairs: Renames, known: Sequence[str] = ()) -> dict[str, str]:
             # In a list's entry, a comma is part of the name unless another pair follows.
             more = isinstance(pairs, str) or re.search(",(.*=| *$)", rest)
             new, text = _take(rest, "," if more else "\0", known)
-            if not (old and has_sign) or renames.setdefault(old, new) != new:
-                raise UavDetectionError("Rename each class on its own and once, as OLD=NEW.")
-    return renames
+            if not (old and has_sign) or parsed.setdefault(old, new) != new:
+                raise UavDetectionError(rule)
+    return parsed
+
+
+def parse_renames(pairs: Renames, known: Sequence[str] = ()) -> dict[str, str]:
+    """From texts of OLD=NEW, with commas between them. An empty NEW drops the class."""
+    if isinstance(pairs, Mapping):
+        return dict(pairs)
+    return _parse_pairs(pairs, known, "Rename each class on its own and once, as OLD=NEW.")
+
+
+def parse_class_conf(pairs: ClassConf, known: Sequence[str]) -> dict[str, float]:
+    """From texts of CLASS=THRESHOLD, with commas between them."""
+    rule = "class_conf has each class once, with its threshold, as in car=0.6,van=0.4."
+    parsed = pairs if isinstance(pairs, Mapping) else _parse_pairs(pairs, known, rule)
+    try:
+        return {name: float(parsed[name]) for name in parsed}
+    except (ValueError, TypeError):
+        raise UavDetectionError(rule) from None
 
 
 def new_name(name: str, renames: Mapping[str, str]) -> str | None:
@@ -72,4 +89,16 @@ def check_renames(renames: Mapping[str, str], known: Collection[str]) -> None:
 def renames_for(classes: Iterable[str], renames: Mapping[str, str]) -> str:
     """The text that does the same to these classes, and names no others."""
     pairs = ((name, new_name(name, renames) or "") for name in classes if renames)
-    return ",".join("=".join('"' + n.replace('"', '""') + '"' for n in pair) for pair in pairs)
+    return ",".join("=".join(map(_quoted, pair)) for pair in pairs)
+
+
+def class_conf_text(thresholds: Mapping[str, float]) -> str:
+    """What `parse_class_conf` reads."""
+    return ",".join(
+        f"{name if re.fullmatch('[a-zA-Z0-9_-]+', name) else _quoted(name)}={conf:g}"
+        for name, conf in thresholds.items()
+    )
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

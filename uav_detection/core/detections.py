@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,6 +35,22 @@ class Detections:
         """Those that indices, a mask or a slice pick."""
         arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         return replace(self, **{name: each[rows] for name, each in arrays.items()})  # type: ignore[arg-type]
+
+    def passes(self, thresholds: Mapping[str, float]) -> NDArray[np.bool_]:
+        """Which reach their class's threshold."""
+        return np.asarray(self.scores >= self._by_class_id(thresholds)[self.class_ids])
+
+    def above(self, thresholds: Mapping[str, float]) -> Detections:
+        """Those that pass, with the runners-up that do."""
+        found = self.take(self.passes(thresholds))
+        if found.runner_up_ids is None or found.runner_up_scores is None:
+            return found
+        passes = found.runner_up_scores >= self._by_class_id(thresholds)[found.runner_up_ids]
+        return replace(found, runner_up_ids=np.where(passes, found.runner_up_ids, -1))
+
+    def _by_class_id(self, thresholds: Mapping[str, float]) -> NDArray[np.float32]:
+        """And one more, for the id -1."""
+        return np.array([*(thresholds.get(name, 0) for name in self.classes), 0], np.float32)
 
     @property
     def class_names(self) -> list[str]:

@@ -12,6 +12,7 @@ from uav_detection.errors import UavDetectionError
 FORMAT_VERSION = 2
 METADATA_KEY = "uav_detection"  # under which a model file holds its manifest
 MIN_TILE_SCALE = 0.85
+LEAST_CLASS_CONF = 0.02  # a lower threshold asks for a ranking to score
 
 ChannelOrder = Literal["bgr", "rgb"]
 Precision = Literal["bf16", "fp16", "int8"]
@@ -70,6 +71,10 @@ def _share(value: Any) -> bool:
     return isinstance(value, int | float) and 0 <= value <= 1
 
 
+def is_class_conf(value: Any) -> bool:
+    return _share(value) and value >= LEAST_CLASS_CONF
+
+
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}
 
@@ -84,6 +89,7 @@ class Manifest:
     channel_order: ChannelOrder
     output_names: tuple[str, ...]
     conf: float  # the default score threshold
+    class_conf: dict[str, float] = dataclasses.field(default_factory=dict)  # where a class differs
     overlap_limit: float  # the IoU above which the weaker of two boxes is suppressed
     max_untiled_size: tuple[int, int]
     min_tile_scale: float = MIN_TILE_SCALE
@@ -107,6 +113,13 @@ class Manifest:
             "the input's sides must be in pixels": are_sides(self.input_width, self.input_height),
             "channel_order must be bgr or rgb": self.channel_order in get_args(ChannelOrder),
             "conf must be from 0 to 1": _share(self.conf),
+            f"class_conf must give classes a threshold from {LEAST_CLASS_CONF} to 1": (
+                isinstance(self.class_conf, dict)
+                and all(
+                    name in self.classes and is_class_conf(conf)
+                    for name, conf in self.class_conf.items()
+                )
+            ),
             "overlap_limit must be from 0 to 1": _share(self.overlap_limit),
             "max_untiled_size must be two sides in pixels": len(untiled) == 2
             and are_sides(*untiled),
@@ -147,4 +160,6 @@ class Manifest:
         fields = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
         if not self.imported:
             del fields["preprocessing"]
+        if not self.class_conf:
+            del fields["class_conf"]
         return {METADATA_KEY: json.dumps(fields)}

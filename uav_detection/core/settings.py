@@ -74,6 +74,9 @@ class DetectorSettings(Settings):
     conf: float = _setting(
         MODELS_OWN, "The lowest score to report, from 0 to 1, or -1 for the model's own", (-1, 1)
     )
+    class_conf: str | list[str] = _setting(
+        "", "CLASS=THRESHOLD for each class that differs from conf, separated by commas"
+    )
     classes: str | list[str] = _setting(
         "", "The classes to report, separated by commas. Empty means all"
     )
@@ -92,6 +95,7 @@ class DetectorSettings(Settings):
         """The arguments of a `Detector` that need no new runtime."""
         return {
             "conf": None if self.conf == MODELS_OWN else self.conf,
+            "class_conf": self.class_conf,
             "classes": self.classes,
             "rename": self.rename,
             "max_detections": self.max_detections,

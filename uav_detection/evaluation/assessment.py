@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from uav_detection.evaluation.matching import Comparison
 from uav_detection.evaluation.mistakes import Mistakes
 from uav_detection.evaluation.precision import RESAMPLES, SIZES, frame_weights, measure
 from uav_detection.evaluation.protocols import COCO, MAX_DETECTIONS, SCORE_FLOOR, Protocol
+from uav_detection.evaluation.thresholds import ClassThresholds
 from uav_detection.formats.reading import UNCLASSIFIED, Predictions
 
 FORMAT_VERSION = 1
 Figures = dict[str, Any]
+Compared = TypeVar("Compared", Comparison, ClassThresholds)
 
 _CUT_SCORE = 100 * SCORE_FLOOR  # results that start above this were thresholded
 
@@ -67,8 +69,10 @@ class Assessment:
         protocol: Protocol = COCO,
         choice: ClassChoice | None = None,
         limit: int = MAX_DETECTIONS,
+        min_recall: float | None = None,
     ) -> None:
         self.recording, self._protocol, self._limit = recording, protocol, limit
+        self._min_recall = min_recall
         self._assumes_numbering = predictions.assumes_numbering
         seen = {
             each.classes[n]
@@ -112,13 +116,13 @@ class Assessment:
             "notes": self._notes,
         }
 
-    def _compare(self, numbers: list[int]) -> Comparison:
+    def _compare(self, numbers: list[int], kind: Callable[..., Compared]) -> Compared:
         truths = [self._classes.truth(self.recording.truth[number]) for number in numbers]
         results = [self._found.get(number, Detections.none()) for number in numbers]
-        return Comparison(self._classes.classes, truths, results, self._protocol, self._limit)
+        return kind(self._classes.classes, truths, results, self._protocol, self._limit)
 
     def _against_truth(self) -> Figures:
-        comparison = self._compare(self.numbers)
+        comparison = self._compare(self.numbers, Comparison)
         self.mistakes = mistakes = Mistakes(comparison)
         figures = {
             **_scores(comparison),
@@ -127,10 +131,13 @@ class Assessment:
             "confusion": mistakes.confusion(),
             "recall_by_size": mistakes.recall_by_size(),
         }
+        if self._min_recall is not None:
+            thresholds = self._compare(self.numbers, ClassThresholds)
+            figures["search"] = thresholds.for_search(self._min_recall)
         answered = self.answered
         if not answered.all() and answered[comparison.truth.frames[~comparison.is_crowd]].any():
             precision = measure(
-                self._compare(list(self._found)), frame_weights(len(self._found), 0)
+                self._compare(list(self._found), Comparison), frame_weights(len(self._found), 0)
             )
             figures["ap_of_answered_frames"] = precision.figures()["ap"]
         self._add_notes(mistakes, figures["ap50"])

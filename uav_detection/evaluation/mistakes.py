@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from uav_detection.core.boxes import areas
 from uav_detection.evaluation.matching import Comparison, Indices, greedy
+from uav_detection.evaluation.thresholds import IOU, THRESHOLDS, Curves
 
-_IOU = 0.5
-THRESHOLDS = np.arange(1, 100) / 100
 SIDE_EDGES = (0, 8, 12, 16, 24, 32, 48, 64, 96)  # pixels: the square root of a box's area
 
 
@@ -25,44 +24,31 @@ class Mistakes:
     def __init__(self, comparison: Comparison) -> None:
         self.comparison, self._is_object = comparison, ~comparison.is_crowd
         scores = comparison.scores
-        (matched,) = comparison.matches([_IOU], comparison.is_crowd)
+        (matched,) = comparison.matches([IOU], comparison.is_crowd)
         hits = matched.take(self._is_object[matched.truth])
         false = ~_mask(len(scores), matched.found)
-        thresholds = THRESHOLDS.astype(np.float32)  # as a detector compares them
-        right, wrong = (
-            len(each) - np.searchsorted(np.sort(each), thresholds)
-            for each in (scores[hits.found], scores[false])
-        )
-        objects = self._is_object.sum()
-        self._curves = {
-            "precision": np.where(right + wrong, right / np.maximum(right + wrong, 1), 1),
-            "recall": right / objects,
-            "f1": 2 * right / (right + wrong + objects),
-        }
-        f1 = self._curves["f1"]
-        ties = np.flatnonzero(f1 == f1.max())
-        self._best = int(ties[len(ties) // 2] if f1.any() else 0)
-        self.conf = float(THRESHOLDS[self._best])
-        self._shown = scores >= thresholds[self._best]
+        self._curves = Curves(scores[hits.found], scores[false], int(self._is_object.sum()))
+        self.conf = float(THRESHOLDS[self._curves.best])
+        self._shown = scores >= np.float32(self.conf)
         self.hits = hits.take(self._shown[hits.found])
         self.false_alarms = false & self._shown
         self.missed = self._is_object & ~_mask(len(self._is_object), self.hits.truth)
         self._found_at_any_score = _mask(len(self._is_object), hits.truth)
         near = comparison.overlaps
-        left = self.false_alarms[near.found] & self.missed[near.truth] & (near.iou >= _IOU)
+        left = self.false_alarms[near.found] & self.missed[near.truth] & (near.iou >= IOU)
         self._confused = greedy(near.take(left), comparison.is_crowd)
 
     @property
     def classes_look_swapped(self) -> bool:
         """Whether the boxes fit the objects, but mostly under other names."""
         near = self.comparison.overlaps
-        covered = np.unique(near.truth[(near.iou >= _IOU) & self._is_object[near.truth]])
+        covered = np.unique(near.truth[(near.iou >= IOU) & self._is_object[near.truth]])
         return len(covered) > 3 * int(self._found_at_any_score.sum())
 
     def threshold(self) -> dict[str, Any]:
-        best = {name: float(curve[self._best]) for name, curve in self._curves.items()}
-        curves = {name: curve.round(4).tolist() for name, curve in self._curves.items()}
-        return {"conf": self.conf, **best, "curves": {"conf": THRESHOLDS.tolist(), **curves}}
+        best = self._curves.at(self._curves.best)
+        curves = {name: curve.round(4).tolist() for name, curve in self._curves.shares.items()}
+        return {**best, "curves": {"conf": THRESHOLDS.tolist(), **curves}}
 
     def confusion(self) -> dict[str, Any]:
         """A row for each true class and a column for each reported one. The last are "none"."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from uav_detection.core.class_lists import class_conf_text
 from uav_detection.evaluation.assessment import Figures
 
 Rows = list[list[str]]  # the first is the heading
@@ -97,6 +98,22 @@ def misses(runs: Sequence[Figures]) -> Rows:
     return [["Why objects are missed", *run_names(runs)], *rows]
 
 
+def search(runs: Sequence[Figures]) -> list[Rows]:
+    """A table for each run that was given a least recall."""
+    tables = []
+    for label, run in zip(run_names(runs), runs, strict=True):
+        if figures := run.get("search"):
+            title = f"For a recall of {figures['min_recall']:g}"
+            title += f" with {label}" if len(runs) > 1 else ""
+            rows = [[title, "Threshold", "Recall", "Precision", "False alarms a frame"]]
+            for name, own in figures["classes"].items():
+                recall = f"{own['recall']:.3f}" + ("" if own["reached"] else " at most")
+                costs = f"{own['precision']:.3f}", f"{own['false_alarms_per_frame']:.2f}"
+                rows.append([name, f"{own['conf']:.2f}", recall, *costs])
+            tables.append([*rows, ["All", "", "", "", f"{figures['false_alarms_per_frame']:.2f}"]])
+    return tables
+
+
 def counts(runs: Sequence[Figures]) -> Rows:
     each = [run["detections"]["classes"] for run in runs]
     names = dict.fromkeys(name for own in each for name in own)
@@ -124,7 +141,11 @@ def method(runs: Sequence[Figures]) -> list[str]:
     for name, run in zip(run_names(runs), runs, strict=True):
         if run["latency_ms"]:
             lines.append(f"Latency of {name}: {run['latency_ms']['covers']}.")
-        lines += [note if len(runs) == 1 else f"{name}: {note}" for note in run["notes"]]
+        notes = list(run["notes"])
+        if figures := run.get("search"):
+            text = class_conf_text({key: own["conf"] for key, own in figures["classes"].items()})
+            notes.append(f"To search with these thresholds, set class_conf to {text}")
+        lines += [note if len(runs) == 1 else f"{name}: {note}" for note in notes]
     return list(dict.fromkeys(lines))
 
 
@@ -143,6 +164,7 @@ def as_text(runs: Sequence[Figures]) -> str:
             breakdown(with_truth, "classes"),
             breakdown(with_truth, "sizes"),
             misses(with_truth),
+            *search(with_truth),
         ]
     else:
         tables.append(counts(runs))

@@ -1,4 +1,4 @@
-"""Which of a model's classes are reported, and under which names."""
+"""Which of a model's classes are reported, under which names, and from which scores."""
 
 from __future__ import annotations
 
@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uav_detection.core.class_lists import (
+    ClassConf,
     Renames,
     check_renames,
     new_classes,
     new_name,
+    parse_class_conf,
     parse_renames,
     split_names,
 )
+from uav_detection.core.manifest import LEAST_CLASS_CONF, Manifest, is_class_conf
 from uav_detection.errors import UavDetectionError, suggest
 
 
@@ -28,7 +31,7 @@ class ReportedClasses:
         renames = parse_renames(rename, own)
         check_renames(renames, own)
         self.names = new_classes(own, renames) if renames else own
-        new = [new_name(name, renames) for name in own]
+        new = self._new_names = [new_name(name, renames) for name in own]
         wanted = split_names(only, self.names + own)
         for name in wanted:
             if name not in self.names and not (name in own and new[own.index(name)]):
@@ -48,6 +51,26 @@ class ReportedClasses:
             np.flatnonzero(self.wanted & [each == name for each in new])
             for name in (self.names if renames else ())
         ]
+
+    def thresholds(
+        self, info: Manifest, conf: float | None, class_conf: ClassConf
+    ) -> dict[str, float]:
+        """For each of `wanted_names`. A merged class takes the lowest of its members'."""
+        given, thresholds = parse_class_conf(class_conf, self.names), dict[str, float]()
+        for name, value in given.items():
+            if name not in self.names:
+                raise UavDetectionError(
+                    f"No class '{name}' for class_conf. {suggest(str(name), self.names)}"
+                )
+            if not is_class_conf(value):
+                raise UavDetectionError(
+                    f"The threshold of '{name}' must be from {LEAST_CLASS_CONF} to 1, not {value}."
+                )
+        for old, new, wanted in zip(info.classes, self._new_names, self.wanted, strict=True):
+            if wanted and new:
+                default = info.class_conf.get(old, info.conf) if conf is None else conf
+                thresholds[new] = min(given.get(new, default), thresholds.get(new, 1))
+        return thresholds
 
     def scores(
         self, scores: NDArray[np.float32], conf: float

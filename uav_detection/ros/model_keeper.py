@@ -87,6 +87,7 @@ class ModelKeeper:
                     new,
                     model=old.model,
                     backend=old.backend,
+                    class_conf=old.class_conf,
                     classes=old.classes,
                     rename=old.rename,
                 )

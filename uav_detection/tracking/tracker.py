@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,12 +59,11 @@ def _mostly_foreseen(found: Detections, tracks: Tracks) -> bool:
     return bool(np.median(overlaps) > _FORESEEN_IOU)
 
 
-def _with_classes(found: Detections, class_ids: Indices, conf: float) -> Detections:
+def _with_classes(found: Detections, class_ids: Indices) -> Detections:
     """Where a track's class is the runner-up's, the two change places."""
-    if found.runner_up_ids is None or found.runner_up_scores is None:
+    if found.runner_up_ids is None:
         return dataclasses.replace(found, class_ids=class_ids)
     others = np.where(found.runner_up_ids == class_ids, found.class_ids, found.runner_up_ids)
-    others[found.runner_up_scores < conf] = -1
     return dataclasses.replace(found, class_ids=class_ids, runner_up_ids=others)
 
 
@@ -155,7 +155,7 @@ class Tracker:
         found: Detections,
         seconds: float,
         frame: Pixels | None = None,
-        conf: float = 0.0,
+        conf: float | Mapping[str, float] = 0.0,
         arrived: float | None = None,
     ) -> Detections:
         """The detections from `conf` up, each object once, with its id and its track's class.
@@ -164,12 +164,13 @@ class Tracker:
             found: By falling score. Those below `conf` only carry tracks on.
             seconds: When the frame was taken.
             frame: Its pixels. Without them, the camera's motion is estimated from the boxes.
-            conf: The lowest score that starts a track, and that is returned.
+            conf: The lowest score that starts a track, and that is returned, or each class's.
             arrived: When it arrived, for a camera whose stamps are zero or repeat.
         """
         step = self._step(frame, seconds, seconds if arrived is None else arrived)
         found = self._in_own_classes(found.take(survivors(found.xyxy, ONE_OBJECT_IOU)))
-        strong, state = found.scores >= conf, self._tracks
+        thresholds = conf if isinstance(conf, Mapping) else dict.fromkeys(found.classes, conf)
+        strong, state = found.passes(thresholds), self._tracks
         state.advance(step)
         seen = None if frame is None else self._flow.follow(frame)
         self._motion = self._motion_of_boxes(found.take(strong), step) if seen is None else seen
@@ -199,7 +200,7 @@ class Tracker:
         shown = strong & (places >= 0)
         own = places[shown]
         state.rows["shown_class"][own] = state.class_ids[own]
-        result = _with_classes(found.take(shown), state.class_ids[own], conf)
+        result = _with_classes(found.take(shown).above(thresholds), state.class_ids[own])
         result = dataclasses.replace(result, track_ids=state.rows["id"][own])
         patience = np.where(state.rows["sightings"] > 1, _PATIENCE_SECONDS, 0)
         self._end((state.rows["unseen"] >= patience) & (state.rows["misses"] >= _PATIENCE_FRAMES))
@@ -213,6 +214,7 @@ class Tracker:
             self._restart(detector.classes)
         found, stages = detector.timed(frame, detector.conf * _LOW_SHARE, distinct=True)
         started = time.perf_counter()
-        found = self.update(found, seconds, frame, detector.conf, arrived)
+        low = {name: conf * _LOW_SHARE for name, conf in detector.thresholds.items()}
+        found = self.update(found.above(low), seconds, frame, detector.thresholds, arrived)
         spent = (time.perf_counter() - started) * 1000
         return found, stages._replace(postprocess_ms=stages.postprocess_ms + spent)

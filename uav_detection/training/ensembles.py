@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from uav_detection.core.families.native import new_manifest
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import WEIGHTS, Model, check_new_model, find_model
 from uav_detection.core.terms import log_terms, merged_terms
-from uav_detection.datasets.finding import read_with_held_out
 from uav_detection.datasets.labelled import Dataset
 from uav_detection.detector import Detector
 from uav_detection.errors import UavDetectionError
@@ -22,7 +20,7 @@ from uav_detection.nets.network import Network
 from uav_detection.nets.weights import halved, load_network, write_model
 from uav_detection.training.export import export
 from uav_detection.training.recipe import checked
-from uav_detection.training.validation import detect_all, score
+from uav_detection.training.validation import detect_all, read_held_out, score
 
 logger = logging.getLogger(__name__)
 
@@ -54,9 +52,7 @@ def make_ensemble(
     """Write `model` with `member` inside it, in place of any second member that it had."""
     check_new_model(out, [model, member], overwrite)
     config = ensemble_config(model.name, model.info, member, weight)
-    held_out = read_with_held_out(data, rename)[1].with_classes(model.info.classes)
-    if not held_out.has_objects:
-        raise UavDetectionError(f"The validation images of {data} have no labelled objects.")
+    held_out = read_held_out(data, rename, model.info.classes)
     return write_ensemble(model, member, config, held_out, out)
 
 
@@ -80,7 +76,7 @@ def write_ensemble(
     )
     scores = score(held_out, detect_all(Detector(TorchRuntime(network, info)), held_out))
     logger.info("Held-out AP %.4f, AP50 %.4f", scores.ap, scores.ap50)
-    info = dataclasses.replace(info, conf=scores.best_conf)
+    info = scores.with_thresholds(info)
     write_model(out, tensors, info)
     log_terms(info.terms)
     return [out, *export(find_model(out))]

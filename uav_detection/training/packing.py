@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import dataclasses
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,9 +21,14 @@ from uav_detection.core.files import atomic_path
 from uav_detection.core.model_files import WEIGHTS, Model, all_files, check_new_model, find_model
 from uav_detection.core.packed_graphs import KERNELS_KEY, Derivation, checksum
 from uav_detection.core.terms import KNOWN_TERMS, merged_terms
+from uav_detection.detector import Detector
+from uav_detection.evaluation.protocols import SCORE_FLOOR
 from uav_detection.nets.weights import halved, load_network, write_model
 from uav_detection.training.export import export
 from uav_detection.training.quantising import quantise
+from uav_detection.training.validation import Scores, detect_all, read_held_out, score
+
+logger = logging.getLogger(__name__)
 
 _ROUNDINGS = 4  # by how many of its last places a derived kernel may differ from the exported one
 
@@ -65,6 +71,11 @@ def _packed(path: Path, weights: Mapping[str, NDArray[Any]]) -> bytes:
     return bytes(model.SerializeToString())
 
 
+def _held_out_scores(model: Model, data: Path, rename: Renames) -> Scores:
+    held_out = read_held_out(data, rename, model.info.classes)
+    return score(held_out, detect_all(Detector(model.path, conf=SCORE_FLOOR), held_out))
+
+
 def pack(
     model: Model,
     out: Path,
@@ -73,6 +84,7 @@ def pack(
     max_untiled_size: tuple[int, int] | None = None,
     terms: Sequence[str] = (),
     rename: Renames = None,
+    threshold_data: Path | None = None,
 ) -> list[Path]:
     """Write a model in the shipped form, in place of all the files of any model at `out`."""
     check_new_model(out, [model], overwrite)
@@ -81,6 +93,10 @@ def pack(
         max_untiled_size=max_untiled_size or model.info.max_untiled_size,
         terms=merged_terms(model.info.terms, (KNOWN_TERMS.get(t.lower(), t) for t in terms if t)),
     )
+    if threshold_data:
+        info = _held_out_scores(model, threshold_data, rename).with_thresholds(info)
+        each = [f"{name} {conf}" for name, conf in info.class_conf.items()]
+        logger.info("Thresholds: %s", ", ".join([*each, f"any other class {info.conf}"]))
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / out.name
         write_model(path, halved(load_network(model.file(WEIGHTS), info)), info)

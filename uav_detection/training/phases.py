@@ -51,7 +51,7 @@ def _averaged(models: Sequence[Model], run: Run) -> tuple[Network, Manifest]:
     alone, mean = (run.score(network.to(run.processes.device)) for network in networks)
     logger.info("Held-out AP is %.4f with the mean weights and %.4f without", mean.ap, alone.ap)
     network, scores = (networks[1], mean) if mean.ap >= alone.ap else (last, alone)
-    return network, dataclasses.replace(models[-1].info, conf=scores.best_conf)
+    return network, scores.with_thresholds(models[-1].info)
 
 
 def _finish(recipe: Recipe, models: Sequence[Model], run: Run, out: Path) -> None:

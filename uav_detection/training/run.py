@@ -157,7 +157,7 @@ class Run:
             "%.1f min, step %d: held-out AP %.4f, AP50 %.4f",
             *(progress.seconds / 60, progress.steps, scores.ap, scores.ap50),
         )
-        info = dataclasses.replace(info, conf=scores.best_conf)
+        info = scores.with_thresholds(info)
         last = self.folder / LAST
         save_network(last, self.state.average, info)
         graphs = export(find_model(last)) if info.has_graphs else []

@@ -103,6 +103,7 @@ def _scored_sections(runs: Sequence[Figures]) -> Iterator[Element]:
         "a false alarm. The mistakes below are counted at this threshold.",
     )
     yield _row(*(_threshold_chart(*each) for each in named))
+    yield from map(table, tables.search(runs))
     yield element("h2", "Mistakes")
     yield table(tables.misses(runs))
     yield element("p", "A second box on an object that was found counts under “no object”.")
