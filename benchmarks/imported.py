@@ -118,11 +118,13 @@ def boxes(data: Path, model: str, peer: str, rename: list[str] | None, **given: 
 @click.option(
     "--peer", "peers", multiple=True, help="Runs at the first model's size and threshold."
 )
+@click.option("--cpu-time", is_flag=True, help="For a loaded machine: pin the run to one core.")
 def speed(data: Path, models: Sequence[str], peers: Sequence[str], **given: Any) -> None:
     """Time whole calls of MODELS and the peers, in turns. The first may be an imported one."""
+    clock = time.process_time if given["cpu_time"] else time.perf_counter
     detectors = {model: Detector(model, backend=given["backend"]) for model in models}
     first = detectors[models[0]]
-    libraries = {peer: Peer(given["peer_python"], peer) for peer in peers}
+    libraries = {peer: Peer(given["peer_python"], peer, clock) for peer in peers}
     bare = first.runtime.info.imported and shared_core().compile_model(models[0], "CPU")
     request = bare and bare.create_infer_request()
     for tensor in request.input_tensors if request else ():
@@ -133,13 +135,13 @@ def speed(data: Path, models: Sequence[str], peers: Sequence[str], **given: Any)
         for name, library in libraries.items():
             times[f"peer {name}"].append(library.predict(frame, _input_size(first), first.conf)[0])
         for name, detector in detectors.items():
-            started = time.perf_counter()
+            started = clock()
             detector(frame)
-            times[name].append((time.perf_counter() - started) * 1000)
+            times[name].append((clock() - started) * 1000)
         if request:
-            started = time.perf_counter()
+            started = clock()
             request.infer(share_outputs=True)
-            times["bare network on OpenVINO"].append((time.perf_counter() - started) * 1000)
+            times["bare network on OpenVINO"].append((clock() - started) * 1000)
     for name, detector in detectors.items():
         click.echo(f"{name}: {detector.runtime.description}")
     base = np.median(times[models[0]][-len(images) :])

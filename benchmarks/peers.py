@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def predict(frame, size, conf):
 _SERVER = """
 import json, os, sys, time
 answers, sys.stdout, name = sys.stdout, sys.stderr, sys.argv[1]
+clock = getattr(time, sys.argv[2])
 sys.modules["openvino_telemetry"] = None
 import numpy, torch
 {library}
@@ -46,9 +48,9 @@ while line := sys.stdin.buffer.readline():
     shape, size, conf = json.loads(line)
     frame = numpy.empty(shape, numpy.uint8)
     sys.stdin.buffer.readinto(frame)
-    started = time.perf_counter()
+    started = clock()
     rows = predict(frame, size, conf)
-    print(json.dumps([time.perf_counter() - started, rows.tolist()]), file=answers, flush=True)
+    print(json.dumps([clock() - started, rows.tolist()]), file=answers, flush=True)
     torch.set_num_threads(len(os.sched_getaffinity(0)))  # Ultralytics leaves a core unused
 """
 
@@ -56,10 +58,13 @@ while line := sys.stdin.buffer.readline():
 class Peer:
     """A model that Ultralytics opens, or `hf:` and the name of one on Hugging Face."""
 
-    def __init__(self, python: Path, model: str) -> None:
+    def __init__(
+        self, python: Path, model: str, clock: Callable[[], float] = time.perf_counter
+    ) -> None:
         library = _LIBRARIES["transformers" if model.startswith("hf:") else "ultralytics"]
+        script = _SERVER.format(library=library)
         self._process = subprocess.Popen(
-            [python, "-c", _SERVER.format(library=library), model.removeprefix("hf:")],
+            [python, "-c", script, model.removeprefix("hf:"), clock.__name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **_OFFLINE, "PYTHONPATH": ""},
