@@ -24,6 +24,10 @@
     angle_sigma: 1.0          # degrees
     # video: rtsp://192.168.144.25:8554/main.264  # a stream, in place of the image topic
     video_frame_id: camera
+    # map_file: ~/mission.sqlite  # keeps the map of targets through restarts
+    # downlink: 10.0.0.2:14660    # where `uav-detect receive` listens
+    downlink_kbps: 20.0
+    # downlink_first: [pedestrian, people]
     max_rate: 0.0             # frames a second; 0 for no limit
     preview_rate: 2.0
     preview_width: 640

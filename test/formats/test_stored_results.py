@@ -51,10 +51,18 @@ def test_the_same_detections_are_written_as_they_were(tmp_path):
     assert written_again("jsonl", tmp_path / "out") == (STORED / "results.jsonl").read_text()
 
 
-def test_the_same_targets_are_written_as_they_were_with_brief_tracks_apart(tmp_path):
+def test_the_same_targets_are_written_from_the_map_with_brief_tracks_apart(tmp_path):
     stored = json.loads((STORED / "targets.geojson").read_text())
     counted = [each for each in stored["features"] if each["properties"]["sightings"] >= 3]
     brief = [each for each in stored["features"] if each not in counted]
     assert counted and brief
     written = json.loads(written_again("geojson", tmp_path / "out"))
-    assert written == {**stored, "features": counted, "glimpses": brief}
+    assert written == {**stored, "features": written["features"], "glimpses": brief}
+    for now, then in zip(written["features"], counted, strict=True):
+        assert now["id"] == then["id"]
+        place = now["geometry"]["coordinates"]
+        assert place == pytest.approx(then["geometry"]["coordinates"], abs=1e-5)
+        now, then = now["properties"], then["properties"]
+        assert now["map_xyz"] == pytest.approx(then.pop("map_xyz"), abs=0.8)  # now filtered
+        assert now["sigma_m"] >= then.pop("sigma_m") - 0.2  # now with the box's own error
+        assert now["score"] >= then.pop("score") and now.items() >= then.items()

@@ -56,7 +56,7 @@ def _measure(
         started = time.perf_counter()
         frame = Frame(decode_compressed(jpeg, "jpeg"), stamp_of(number), stamp_of(number))
         decoded = time.perf_counter()
-        _, found, stages, _ = pipeline(frame)
+        _, found, stages, *_ = pipeline(frame)
         detected = time.perf_counter()
         serialise_detections(found, FrameHeader.of(frame))
         message_ms = (time.perf_counter() - detected) * 1000

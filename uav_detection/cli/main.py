@@ -16,6 +16,7 @@ _MODULES = {
     "eval": "evaluate",
     "make-bag": "make_bag",
     "delay": "delay",
+    "receive": "receive",
     "train": "train",
     "ablate": "ablate",
     "join": "join",

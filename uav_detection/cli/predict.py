@@ -112,5 +112,6 @@ def predict(
                 for output in outputs:
                     output.write(result)
     if settings.track:
-        logger.info("%s", pipeline.tracker.summary)
+        tracker, counts = pipeline.tracker, outputs[0].counts
+        logger.info("%s", tracker.summary if counts is None else tracker.summary_of(counts))
     source.require_all_read()

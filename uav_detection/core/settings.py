@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 from uav_detection.errors import UavDetectionError
 
 MODELS_OWN = -1.0  # as `conf`. A ROS parameter cannot be None.
+MAP_VARIABLE = "UAV_DETECTION_MAP_FILE"  # a supervisor's default for `map_file`
 
 
 class Setting(NamedTuple):
@@ -165,6 +166,18 @@ class NodeSettings(PipelineSettings):
         "", "A stream's URL or a camera device, to read in place of the image topic", live=False
     )
     video_frame_id: str = _setting("camera", "The frame_id of a stream's frames", live=False)
+    map_file: str = _setting(
+        "", "A file that keeps the map of targets through restarts", live=False
+    )
+    downlink: str = _setting(
+        "", "HOST:PORT of the `uav-detect receive` to send confirmed targets to", live=False
+    )
+    downlink_kbps: float = _setting(
+        20.0, "The downlink's budget in kbit/s, both ways together", (2, 1000), live=False
+    )
+    downlink_first: str | list[str] = _setting(
+        "", "The classes to send before all others, separated by commas", live=False
+    )
     max_rate: float = _setting(
         0.0, "The most frames to work on each second, or 0 for no limit", (0, 1000)
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO, ClassVar
 
@@ -31,6 +32,7 @@ class Writer(ABC):
 
     needs_out: ClassVar[str] = ""  # what `out` is, if standard output will not do
     needs_targets: ClassVar[bool] = False
+    counts: Mapping[str, int] | None = None  # once closed, if it knows them better than a tracker
 
     def __init__(self, out: Path | None, source: Source) -> None:
         self.paths = [out] if out else []

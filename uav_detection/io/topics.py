@@ -6,6 +6,7 @@ TIMINGS_TOPIC, PREVIEW_TOPIC, VIDEO_TOPIC = "~/timings", "~/preview", "~/video"
 LABELS_TOPIC, VISION_INFO_TOPIC = "label_info", "vision_info"
 TRUTH_TOPIC, IGNORED_SUBTOPIC = "truth", "ignored"  # in the bags that `make-bag` writes
 TARGETS_TOPIC, MARKERS_TOPIC, COUNTS_TOPIC = "targets", "targets/markers", "track_counts"
+MAP_TOPIC, FOLLOW_TOPIC = "target_map", "follow"  # each has topics under it
 CAMERA_INFO_TOPIC = "camera/camera_info"
 
 

@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
+from uav_detection.core.settings import NodeSettings
 from uav_detection.errors import UavDetectionError
 from uav_detection.io.topics import NODE_NAME
 from uav_detection.ros.camera import Camera
@@ -43,7 +45,7 @@ class DetectorNode(LifecycleNode):
         self._declared = Parameters(self)
         settings = self._declared.settings
         self._models = ModelKeeper(settings)
-        self._declared.on_change(self._models.change)
+        self._declared.on_change(self._change)
         self._model_topics = ModelTopics(self, self._models)
         self.worker = FrameWorker(self, settings, self._models)
         self.camera: FrameInput = (
@@ -60,6 +62,11 @@ class DetectorNode(LifecycleNode):
         self.create_timer(_DIAGNOSTICS_SECONDS, self.diagnostics.publish, clock=steady)
         self._keep_up()
 
+    def _change(self, settings: NodeSettings, changes: Collection[str]) -> None:
+        if settings.track:
+            self.worker.prepare_tracking()
+        self._models.change(settings, changes)
+
     def _refuse_invalid_transitions(self) -> None:
         """rclpy lets a request such as `configure` while active raise, which would end the node."""
         service = next(each for each in self.services if each.srv_type is ChangeState)
@@ -74,8 +81,7 @@ class DetectorNode(LifecycleNode):
 
     def _keep_up(self) -> None:
         self.worker.check()
-        if self.worker.targets:
-            self.worker.targets.keep_up()
+        self.worker.keep_up()
         if self._starting or self._configured:
             self._models.poll()
             self._declared.restore(self._models.wanted.settings)

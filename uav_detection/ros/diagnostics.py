@@ -134,5 +134,8 @@ class Diagnostics:
         )
         if targets := self._worker.targets:
             message.status.append(self._ground_status(targets))
+        if target_map := self._worker.map:
+            problems = [Problem(k, WARN, text) for k, text in target_map.problems.items() if text]
+            message.status.append(self._status("map", problems, target_map.figures))
         message.header.stamp = self._clock.now().to_msg()
         self._publisher.publish(message)

@@ -1,9 +1,10 @@
 """What the launch files share: the detector node, and a player that feeds it."""
 
 import atexit
+import shutil
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, mkdtemp
 from typing import Any
 
 import yaml
@@ -13,7 +14,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import Parameter
 
 from uav_detection.core.files import expand_home, shipped_folder
-from uav_detection.core.settings import NodeSettings, PlaybackSettings, Setting
+from uav_detection.core.settings import MAP_VARIABLE, NodeSettings, PlaybackSettings, Setting
 from uav_detection.io.streams.addresses import URL_VARIABLE
 from uav_detection.io.telemetry import CAMERA_INFO, telemetry_inputs
 from uav_detection.io.topics import DETECTIONS_TOPIC, IMAGE_TOPIC, NODE_NAME
@@ -22,6 +23,7 @@ from uav_detection.ros.transport import large_frame_variables
 SETTINGS = {name: each for name, each in NodeSettings.table().items() if name != "video"}
 TELEMETRY_TOPICS = {role: each.topic for role, each in telemetry_inputs().items()}
 PRESET_TOPICS = {"onboard": IMAGE_TOPIC, "ground_station": f"{IMAGE_TOPIC}/compressed"}
+_RESPAWNING = {"respawn": True, "respawn_delay": 2.0, "on_exit": None}
 ARGUMENTS = {
     "image_topic": f"The camera's topic of images or video. {IMAGE_TOPIC} if empty",
     "detections_topic": f"Where to publish the detections. {DETECTIONS_TOPIC} if empty",
@@ -116,6 +118,7 @@ def detector_and_player(
     player: str,
     player_kinds: Mapping[str, type],
     stream: str = "",
+    respawn: bool = False,
 ) -> list[Node]:
     """The executable `player` starts only if there is a recording, and its end ends the launch."""
     arguments = context.launch_configurations
@@ -123,6 +126,10 @@ def detector_and_player(
     variables = large_frame_variables(context.environment)
     if stream or recording:
         variables[URL_VARIABLE] = stream
+    if respawn and MAP_VARIABLE not in context.environment:  # the map lasts as long as the launch
+        folder = mkdtemp(prefix="uav_detection-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        variables[MAP_VARIABLE] = f"{folder}/map.sqlite"
     shared = {
         "package": "uav_detection",
         "namespace": arguments["namespace"] or None,
@@ -147,7 +154,8 @@ def detector_and_player(
         *(copy_without(file, replaced) if replaced else file for file in files),
         *overrides.values(),
     ]
-    started = [Node(executable="detector_node", name=NODE_NAME, parameters=parameters, **shared)]
+    detector = shared | (_RESPAWNING if respawn else {})
+    started = [Node(executable="detector_node", name=NODE_NAME, parameters=parameters, **detector)]
     if recording:
         settings = {
             "recording": Parameter("recording", recording, value_type=str),

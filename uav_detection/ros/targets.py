@@ -5,10 +5,12 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from geometry_msgs.msg import Point
 from rclpy.node import Node
+from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 from uav_detection.io.topics import MARKERS_TOPIC, TARGETS_TOPIC
@@ -27,11 +29,11 @@ class _Waiting(NamedTuple):
 class TargetPublisher:
     """A fast detector finishes before the next pose has come, so results wait for it here."""
 
-    def __init__(self, node: Node, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, node: Node, pipeline: Pipeline, map_lock: threading.RLock) -> None:
+        self._pipeline, self._lock = pipeline, map_lock
+        self.listeners: list[Callable[[Result, Header], None]] = []  # called with that lock held
         self._targets = node.create_publisher(TargetArray, TARGETS_TOPIC, 10)
         self._markers = node.create_publisher(MarkerArray, MARKERS_TOPIC, 1)
-        self._lock = threading.Lock()
         self._waiting: deque[_Waiting] = deque()
         self.problem = ""  # of the latest frame
         self.warnings: tuple[str, ...] = ()
@@ -56,7 +58,7 @@ class TargetPublisher:
                 self._publish(self._pipeline.locate(posed))
 
     def _publish(self, result: Result) -> None:
-        frame, found, _, targets = result
+        frame, found, targets = result.frame, result.found, result.targets
         assert targets is not None
         self.problem, self.warnings = targets.problem, frame.warnings
         header = header_message(frame.stamp, self.telemetry.map_frame)
@@ -79,5 +81,7 @@ class TargetPublisher:
                 )
             )
         self._targets.publish(message)
+        for listener in self.listeners:
+            listener(result, header)
         if self._markers.get_subscription_count():
             self._markers.publish(markers_of(found, targets, header))

@@ -9,11 +9,12 @@ from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
+from uav_detection.core.assignment import assign
 from uav_detection.core.boxes import pairwise_iou
 from uav_detection.core.detections import Detections
 from uav_detection.core.frame import Pixels
+from uav_detection.core.ids import Ids
 from uav_detection.detector import Detector, StageTimes
 from uav_detection.inference.suppression import ONE_OBJECT_IOU, survivors
 from uav_detection.tracking.camera_motion import STILL, BoxFlow, Motion, PictureFlow
@@ -37,21 +38,6 @@ _LONGEST_LINK_SECONDS = 1.5  # frames further apart are a survey's, which sees a
 _REWIND_SECONDS, _SHORT_REWIND_SECONDS = 1.0, 0.25
 
 
-def _assign(
-    tracks: Indices, boxes: Indices, costs: NDArray[np.float64], most: float
-) -> tuple[Indices, Indices]:
-    """The pairing that saves the most, against `most` for leaving a pair apart."""
-    usable = costs < most
-    (rows, row_of), (columns, column_of) = (
-        np.unique(each[usable], return_inverse=True) for each in (tracks, boxes)
-    )
-    savings = np.zeros((len(rows), len(columns)))
-    savings[row_of, column_of] = most - costs[usable]
-    chosen = linear_sum_assignment(savings, maximize=True)
-    paired = savings[chosen] > 0
-    return rows[chosen[0][paired]], columns[chosen[1][paired]]
-
-
 def _mostly_foreseen(found: Detections, tracks: Tracks) -> bool:
     """In a crowd, unrelated boxes also come within a track's reach, but seldom lie on it."""
     sample = found.xyxy[:: max(1, len(found) // _FORESEEN_SAMPLE)]
@@ -70,8 +56,9 @@ def _with_classes(found: Detections, class_ids: Indices) -> Detections:
 class Tracker:
     """Follows one camera's objects. Ids count up from 1, and none is ever used again."""
 
-    def __init__(self) -> None:
-        self._next_id = 1
+    def __init__(self, ids: Ids | None = None) -> None:
+        self._ids = ids or Ids()
+        self.held_id: int | None = None  # of a track that does not end for being unseen
         self._tracks, self._classes = Tracks(0), tuple[str, ...]()
         self._ended, self._before_restart = Counter[str](), Counter[str]()
         self._shape: object = None
@@ -90,12 +77,14 @@ class Tracker:
     @property
     def summary(self) -> str:
         """The counts since the first frame, or why there are none."""
+        return self.summary_of(self._before_restart + Counter(self.counts))
+
+    def summary_of(self, totals: Mapping[str, int]) -> str:
         if self._links[False] > self._links[True]:
             return (
                 f"No count of objects: {self._links[False]} frames do not carry on from the one "
                 "before, so their ids mean little. Tracking needs a continuous recording."
             )
-        totals = self._before_restart + Counter(self.counts)
         return (
             f"Different objects: {', '.join(f'{n} {name}' for name, n in totals.items()) or 'none'}"
         )
@@ -105,6 +94,11 @@ class Tracker:
         """How many objects of each class have been seen in three frames or more."""
         counts = self._ended + self._count(np.ones(len(self._tracks.rows), bool))
         return {name: counts[name] for name in self._classes if counts[name]}
+
+    def centre_of(self, track_id: int) -> NDArray[np.float64] | None:
+        """In the latest frame's pixels, and predicted if it was missed. None once it has ended."""
+        rows = self._tracks.rows
+        return next(iter(rows["centre"][rows["id"] == track_id]), None)
 
     def _count(self, chosen: NDArray[np.bool_]) -> Counter[str]:
         chosen = chosen & (self._tracks.rows["sightings"] >= SIGHTINGS_TO_COUNT)
@@ -182,7 +176,7 @@ class Tracker:
         places = np.full(len(found), -1)
         for stage, most in ((strong, _MOST_COST), (~strong, _MOST_LOW_COST)):
             open_pairs = stage[boxes] & ~np.isin(tracks, places)
-            rows, columns = _assign(tracks[open_pairs], boxes[open_pairs], costs[open_pairs], most)
+            rows, columns = assign(tracks[open_pairs], boxes[open_pairs], costs[open_pairs], most)
             places[columns] = rows
         matched = places >= 0
         if self._saw_objects and strong.any():
@@ -194,8 +188,7 @@ class Tracker:
         taken = pairwise_iou(found.xyxy[new], found.xyxy[strong & matched]) > _NEW_OBJECT_IOU
         new = new[~taken.any(axis=1)]
         new = new[survivors(found.xyxy[new], _NEW_OBJECT_IOU)]
-        places[new] = state.start(found.take(new), self._next_id)
-        self._next_id += len(new)
+        places[new] = state.start(found.take(new), self._ids.take(len(new)))
 
         shown = strong & (places >= 0)
         own = places[shown]
@@ -203,6 +196,7 @@ class Tracker:
         result = _with_classes(found.take(shown).above(thresholds), state.class_ids[own])
         result = dataclasses.replace(result, track_ids=state.rows["id"][own])
         patience = np.where(state.rows["sightings"] > 1, _PATIENCE_SECONDS, 0)
+        patience[state.rows["id"] == self.held_id] = np.inf
         self._end((state.rows["unseen"] >= patience) & (state.rows["misses"] >= _PATIENCE_FRAMES))
         return result
 

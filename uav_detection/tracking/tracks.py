@@ -119,7 +119,7 @@ class Tracks:
         rows["unseen"] = rows["misses"] = 0
         self.rows[places] = rows
 
-    def start(self, found: Detections, first_id: int) -> Indices:
+    def start(self, found: Detections, ids: range) -> Indices:
         """Returns the new tracks' places."""
         places = np.arange(len(found)) + len(self.rows)
         self.rows = np.concatenate([self.rows, np.zeros(len(found), self.rows.dtype)])
@@ -127,6 +127,6 @@ class Tracks:
         rows["centre"], rows["log_size"] = centres(found.xyxy), _log_sizes(found.xyxy)
         rows["position_var"] = self._jitter_var[places]
         rows["velocity_var"] = (_FIRST_SPEED * self._sides[places]) ** 2
-        rows["id"], rows["sightings"] = np.arange(len(found)) + first_id, 1
+        rows["id"], rows["sightings"] = ids, 1
         rows["votes"][np.arange(len(found)), found.class_ids] = found.scores + 1e-6
         return places
