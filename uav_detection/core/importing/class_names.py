@@ -24,8 +24,9 @@ def in_order(names: Any) -> list[str]:
         for name in names
     ):
         raise UavDetectionError("the classes must be a list of names, or names numbered from 0.")
+    names = [str(name).strip() for name in names]
     counts = Counter(names)
-    return [f"{name} {n}" if counts[name] > 1 else str(name) for n, name in enumerate(names)]
+    return [f"{name} {n}" if counts[name] > 1 else name for n, name in enumerate(names)]
 
 
 def read_class_names(path: Path) -> list[str]:

@@ -35,7 +35,7 @@ def manifest_path(graph_file: Path) -> Path:
 
 def read_fields(path: Path) -> dict[str, Any]:
     fields = read_yaml(path)
-    if (version := fields.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := str(fields.pop("format_version", FORMAT_VERSION))) != str(FORMAT_VERSION):
         raise UavDetectionError(
             f"{path.name} has format {version}, and this release reads format {FORMAT_VERSION}."
         )
