@@ -196,3 +196,27 @@ def test_geojson_has_each_object_once_and_keeps_what_made_no_target(tmp_path):
         for each in written["features"]
     ] == [(1, 16, "located"), (2, 16, "located"), (3, 16, "located"), (8, 3, "stale_pose")]
     assert [each["id"] for each in written["glimpses"]] == [7] and writer.counts == {"car": 4}
+
+
+@pytest.mark.parametrize(
+    ("place", "shown"),
+    [(20, range(0, 40, 4)), (20, range(5, 9)), (0.8j, range(15, 35))],
+    ids=["a flicker", "a glimpse", "a second box on a car"],
+)
+def test_what_is_no_object_of_its_own_is_not_confirmed(place, shown):
+    target_map, random = TargetMap(), np.random.default_rng(0)
+    for number in range(80):
+        shot, places = Shot(number / 10, 0j), np.array([0j, place])[: 1 + (number in shown)]
+        show(target_map, sight(places, shot, random)[0], shot, EXACT)
+    assert [each.id for each in target_map.targets()] == [1]
+
+
+def test_a_recognised_car_that_drives_off_does_not_mislead_its_neighbours():
+    target_map, random = TargetMap(), np.random.default_rng(0)
+    row = np.array([-20, -17, -11, -8, -2, 1, 4]) + 0j
+    hover(target_map, row)
+    for number in range(70):  # the last three come into sight once the first has left
+        shot, places = Shot(60 + number / 10, 0j), row[: 4 if number < 45 else 7].copy()
+        places[0] += 1.5j * min(max(0, number / 10 - 1.5), 3.5) ** 2
+        ids = show(target_map, sight(places, shot, random, 11)[0], shot, EXACT)
+    assert ids[-3:].tolist() == [5, 6, 7]
