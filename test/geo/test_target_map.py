@@ -220,3 +220,11 @@ def test_a_recognised_car_that_drives_off_does_not_mislead_its_neighbours():
         places[0] += 1.5j * min(max(0, number / 10 - 1.5), 3.5) ** 2
         ids = show(target_map, sight(places, shot, random, 11)[0], shot, EXACT)
     assert ids[-3:].tolist() == [5, 6, 7]
+
+
+def test_a_gap_in_the_poses_confirms_no_glimpse():
+    target_map = TargetMap()
+    hover(target_map, [0j], frames=4)
+    frame = dataclasses.replace(CAMERA.frame(BLANK, Shot(0.6, 0j), EXACT), pose=None)
+    target_map.update(Detections.none(), locate(Detections.none(), frame, SETTINGS), frame)
+    assert target_map.find(1).state == State.TENTATIVE

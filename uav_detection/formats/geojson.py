@@ -136,7 +136,10 @@ class GeoJsonWriter(TextWriter):
             statuses = Counter(feature["properties"]["status"] for feature in features)
             logger.info("Targets: %s", ", ".join(f"{n} {s}" for s, n in statuses.items()) or "none")
             if glimpses:
-                logger.info("Tracks too brief to count, kept under 'glimpses': %d", len(glimpses))
+                logger.info(
+                    "Tracks too brief or unsteady to count, kept under 'glimpses': %d",
+                    len(glimpses),
+                )
             for problem, frames in self._problems.items():
                 if problem:
                     logger.warning("In %d frames: %s", frames, problem)

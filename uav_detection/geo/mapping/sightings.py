@@ -85,8 +85,7 @@ def sightings_of(found: Detections, targets: Targets, frame: Frame) -> Sightings
 
 def near_view(places: Points, z: Values, frame: Frame) -> Mask:
     """Whether each lies in the frame or just beside it, if the lens had no distortion."""
-    if not frame.lens or not frame.pose or frame.pose.rotation is None:
-        return np.zeros(len(places), bool)
+    assert frame.pose and frame.pose.rotation is not None
     seen = (np.column_stack([places.real, places.imag, z]) - frame.pose.position) @ (
         frame.pose.rotation
     )

@@ -44,6 +44,7 @@ logger = logging.getLogger(__name__)
 CAPACITY = 50_000
 _COAST, _REVIEW, _LONGEST_DOUBT, _REWIND = (round(s * 1e9) for s in (COAST_SECONDS, 0.5, 2.5, 1))
 _RETURN_SHARE = 0.25  # of the way from a recognised target's position to where it is seen now
+_ROUGH_SHARE = 0.15  # of its size, as the standard deviation of a place
 _NEIGHBOURHOOD = 40.0  # metres
 _MOVED_ORIGIN = 10.0  # metres, which is more than a fix's noise
 
@@ -128,7 +129,8 @@ class TargetMap:
             rows["frame"] = frame.origin.number
             self._rows.put(owners, rows)
             ids[seen.detections] = rows["id"]
-        if not 0 <= self._now - self._reviewed < _REVIEW:
+        has_view = frame.lens and frame.pose and frame.pose.rotation is not None
+        if has_view and not 0 <= self._now - self._reviewed < _REVIEW:
             self._reviewed = self._now
             self._confirm(~near_view(self._rows["place"], self._rows["z"], frame))
             self._retire(frame)
@@ -205,7 +207,7 @@ class TargetMap:
         returned = rows.compress(~np.isnan(rows["former"]) & ~is_moving(rows))
         partners, doubtful = recognise(new, old, returned, self._turn_sigma)
         # A box that the frame's edge cuts is too rough to tell neighbours apart.
-        doubtful |= (new["sighted_var"] > (0.15 * new["size"]) ** 2) & bool(len(old))
+        doubtful |= (new["sighted_var"] > (_ROUGH_SHARE * new["size"]) ** 2) & bool(len(old))
         doubtful &= (self._now - new["started"] < _LONGEST_DOUBT) & ~gone[places]
         ripe[places[doubtful]] = False
         known = (partners >= 0) & ripe[places]
