@@ -151,7 +151,7 @@ def test_what_cannot_be_joined_is_refused_and_nothing_is_written(doubled, shapes
     ):
         assert message in run("join", first, second, shapes, "--out", path, status=1)
     assert not out.parent.exists()
-    assert "ConvNeXt or ensemble" in run("export", both, "--int8", shapes, status=1)
+    assert "no ensemble" in run("export", both, "--int8", shapes, status=1)
 
 
 def test_a_bad_key_in_a_companion_is_named_by_its_path():

@@ -109,8 +109,7 @@ def quantise(model: Model, data: Path, rename: Renames = None) -> list[Path]:
         "int8" not in each.precisions for each in model.info.trunks
     ):
         raise UavDetectionError(
-            f"{model.name} cannot run in INT8, which needs a dense head, and no MSP, "
-            "ConvNeXt or ensemble."
+            f"{model.name} cannot run in INT8, which needs a dense head, no MSP and no ensemble."
         )
     if model.info.imported:
         _check_imported(model)

@@ -26,8 +26,7 @@ FORMAT_1_UNTILED_SIZE = (1920, 1200)  # whatever the model
 def _trunk(output: str, network: dict[str, Any], alone: bool) -> Trunk:
     if network.get("msp"):  # bf16 would move its sampling positions by half a cell
         return Trunk(output=output, precisions=(), fp32_scopes=("/deformable_sampling/",))
-    whole = alone and network["backbone"]["type"] != "convnext"  # its layer norms need floats
-    return Trunk(output=output, precisions=("bf16", "fp16", "int8") if whole else ("bf16", "fp16"))
+    return Trunk(output=output, precisions=("bf16", "fp16", "int8") if alone else ("bf16", "fp16"))
 
 
 def new_manifest(network: dict[str, Any], scale: TrainedScale, **fields: Any) -> Manifest:
