@@ -11,7 +11,12 @@ from uav_detection.simulation.drawn_scene import drawn_scenes
 
 ROOT = Path(__file__).resolve().parent.parent
 
+inherited_domain = int(os.environ.get("ROS_DOMAIN_ID") or 0)
 isolate()
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    # Neighbouring domains, outside the range that `isolate` draws from, so that none is shared.
+    number = 2 * inherited_domain + int(worker.removeprefix("gw"))
+    os.environ["ROS_DOMAIN_ID"] = str(215 + number % 18)
 
 
 def require(name):
