@@ -53,6 +53,11 @@ def described(folder, layout, **changes):
     return path
 
 
+def operators(detector):
+    """Of the graph that OpenVINO compiles."""
+    return detector.runtime._parts[-1][0].get_ordered_ops()
+
+
 def assert_finds(detector, box=BOX, size=SIZE, colour=RED, pixels=None):
     found = detector(frame_with(box, size, colour))
     assert list(found.class_names) == [CLASSES[colour == BLUE]]
@@ -80,6 +85,18 @@ def test_its_trunk_is_split_off_where_the_cpu_has_bf16(tmp_path, monkeypatch, la
     detector = Detector(described(tmp_path, layout, dynamic=True, half=True), backend="openvino")
     assert detector.runtime.description.endswith("bf16")
     assert_finds(detector)
+
+
+def test_a_split_with_an_unread_part_becomes_a_slice(tmp_path):
+    body = """
+        sides = Constant <value = int64[2] {4, 6}> ()
+        row = Concat <axis = 2> (xyxy, cxcywh, scores)
+        unread, kept = Split <axis = -1> (row, sides)
+        table = Transpose <perm = [0, 2, 1]> (kept)
+    """
+    detector = Detector(save(tmp_path, LAYOUTS["yolo"]._replace(body=body)), backend="openvino")
+    assert_finds(detector)
+    assert not any("Split" in each.get_type_name() for each in operators(detector))
 
 
 def test_feature_maps_beside_the_boxes_are_left_alone(tmp_path):
@@ -360,7 +377,9 @@ def test_int8_is_checked_used_and_tied_to_its_source(tmp_path, data):
     assert path.read_bytes() == original
     assert b"QuantizeLinear" in int8.read_bytes()
     assert find_model(int8) == find_model(path)
-    assert_finds(Detector(path, backend="openvino-int8"))
+    detector = Detector(path, backend="openvino-int8")
+    assert_finds(detector)
+    assert "i8" in {each.get_output_element_type(0).get_type_name() for each in operators(detector)}
     assert run("eval", data, "--model", path, "--json", tmp_path / "scores.json")[0] == 0
     (tmp_path / "theirs.manifest.yaml").write_text("std: [200, 200, 200]")
     with pytest.raises(UavDetectionError, match="has changed since"):

@@ -91,7 +91,23 @@ def keep_pixels_whole(ops: Any, graph: Any) -> None:
 REWRITES = {each.__name__: each for each in (sample_by_rows, keep_channels_last, keep_pixels_whole)}
 
 
+def slice_partial_splits(ops: Any, graph: Any) -> None:
+    """OpenVINO would copy and reorder even the parts of a split that nothing reads."""
+    for node in graph.get_ordered_ops():
+        parts = node.outputs()
+        if node.get_type_name() not in ("Split", "VariadicSplit") or all(
+            part.get_target_inputs() for part in parts
+        ):
+            continue
+        axis, start = node.input_value(1).get_node().get_vector().item(), 0
+        for part in parts if all(each.get_partial_shape().is_static for each in parts) else ():
+            end = start + part.get_shape()[axis]
+            part.replace(ops.slice(node.input_value(0), [start], [end], [1], [axis]).output(0))
+            start = end
+
+
 def fold_constants(graph: Any) -> None:
+    """Never for an INT8 graph, whose kernels it would turn back into floats."""
     passes = importlib.import_module("openvino.passes")
     manager = passes.Manager()
     manager.register_pass(passes.ConstantFolding())

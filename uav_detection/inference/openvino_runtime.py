@@ -13,7 +13,12 @@ from typing import Any
 from uav_detection.core.families import Candidates
 from uav_detection.core.manifest import Manifest
 from uav_detection.core.model_files import GRAPH, INT8_GRAPH, Model
-from uav_detection.inference.openvino_graphs import REWRITES, fold_constants, split
+from uav_detection.inference.openvino_graphs import (
+    REWRITES,
+    fold_constants,
+    slice_partial_splits,
+    split,
+)
 from uav_detection.inference.runtime import Runtime
 
 _LANES = 2  # each holds its own activations, so more would cost memory
@@ -79,8 +84,8 @@ class OpenVinoRuntime(_Lane):
         openvino = import_openvino()
         self._core = shared_core()
         graph = self._core.read_model(model.graph(suffix))
-        if model.info.imported:  # a dynamic export's head reads the shapes inside its trunk
-            fold_constants(graph)
+        if model.info.imported:
+            slice_partial_splits(openvino.opset13, graph)
         unsuited = "keep_pixels_whole" if suffix == GRAPH else "keep_channels_last"
         for rewrite in model.info.rewrites:
             if rewrite != unsuited:
@@ -91,6 +96,8 @@ class OpenVinoRuntime(_Lane):
             precision = {"f16": "fp16"}.get(hint, hint)
             reducible = [each.output for each in model.info.trunks if precision in each.precisions]
             if reducible:
+                if model.info.imported:  # a dynamic export's head reads the shapes in its trunk
+                    fold_constants(graph)
                 mixed = len(reducible) < len(model.info.trunks)
                 trunks, rest = split(openvino, graph, reducible, reads_pixels=mixed)
                 self._parts = [(trunks, hint), (rest, "f32")]
