@@ -236,4 +236,4 @@ def test_options_take_class_names_with_commas_and_equals_signs(tmp_path):
     renamed = evaluate(*arguments, "--rename", f"{name}=a,b", "--classes", "a,b")
     assert list(renamed["classes"]) == ["a,b"]
     info = manifest((name, "car"), 64, 64)
-    assert check_settings(info, None, name, 1, 0).wanted.tolist() == [True, False]
+    assert check_settings(info, None, name, 1, 0)[0].wanted.tolist() == [True, False]

@@ -239,7 +239,7 @@ def test_a_model_fine_tuned_on_a_yolo_folder_runs_on_the_environments_torch(tmp_
         )
     run = tmp_path / "run"
     subprocess.run(
-        ["uav-detect", "train", data, "--model", "fasterdet", "--out", run, "--steps", "60"],
+        ["uav-detect", "train", data, "--model", "fasterdet", "--out", run, "--steps", "20"],
         check=True,
     )
 

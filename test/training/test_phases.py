@@ -47,7 +47,7 @@ def test_phases_resume_and_end_in_the_mean_of_their_weights(shapes, tmp_path, mo
         return train(run, stop)
 
     monkeypatch.setattr("uav_detection.cli.train.stop_on_signals", threading.Event)
-    monkeypatch.setattr(Run, "score", lambda *_: Scores(0.3, 0.3, 0.3, {}, 0.25))
+    monkeypatch.setattr(Run, "score", lambda *_: Scores(0.3, 0.3, 0.3, {}, 0.25, {"car": 0.4}))
     with monkeypatch.context() as patch:
         patch.setattr(Run, "train", stop_in_second_phase)
         recipe = phased(tmp_path, average_last=2)
@@ -63,7 +63,7 @@ def test_phases_resume_and_end_in_the_mean_of_their_weights(shapes, tmp_path, mo
     assert not torch.equal(second[name], third[name])
     torch.testing.assert_close(mean[name], (second[name] + third[name]) / 2)
     info = Detector(out / "best.onnx", backend="onnxruntime").runtime.info
-    assert (info.training_steps, info.conf) == (8, 0.25)
+    assert (info.training_steps, info.conf, info.class_conf) == (8, 0.25, {"car": 0.4})
     assert "after" not in info.training_data
 
     stored = json.loads((out / "phases.json").read_text())

@@ -195,7 +195,7 @@ def test_fine_tuning_can_look_again_at_the_models_false_alarms(shapes, tmp_path,
 def test_best_stays_when_a_later_validation_is_worse(shapes, tmp_path, monkeypatch):
     from uav_detection.training.validation import Scores
 
-    scores = iter(Scores(ap, ap, ap, {}, 0.5) for ap in (0.2, 0.4, 0.3))
+    scores = iter(Scores(ap, ap, ap, {}, 0.5, {}) for ap in (0.2, 0.4, 0.3))
     monkeypatch.setattr("uav_detection.training.run.score", lambda *_: next(scores))
     recipe = recipe_file(tmp_path, steps=3, validate_minutes=1e-9)
     command("train", shapes, "--out", tmp_path / "run", "--recipe", recipe)

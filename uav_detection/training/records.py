@@ -82,6 +82,7 @@ class Records:
             self._curves.add_scalar(f"class_ap/{name}", ap, progress.steps)
         row = {"minutes": progress.seconds / 60, "steps": progress.steps, "loss": loss}
         row = {"format_version": _HISTORY_VERSION, **row, **dataclasses.asdict(scores)}
+        del row["class_conf"]  # the model file keeps them, and format 1 has no such field
         self._history.append(row)
         with atomic_path(self.folder / HISTORY) as temporary:
             temporary.write_text("".join(f"{json.dumps(each)}\n" for each in self._history))
