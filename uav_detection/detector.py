@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uav_detection.core.class_lists import ClassConf, Renames
 from uav_detection.core.detections import Detections
@@ -56,8 +57,8 @@ def check_settings(
     tiles: int,
     rename: Renames = None,
     class_conf: ClassConf = None,
-) -> tuple[ReportedClasses, dict[str, float]]:
-    """Raises unless a `Detector` can have these settings. Returns its classes and thresholds."""
+) -> tuple[ReportedClasses, NDArray[np.float64]]:
+    """Raises unless a `Detector` can have these settings. Returns classes and thresholds."""
     if conf is not None and not 0 <= conf <= 1:
         raise UavDetectionError(f"conf must be from 0 to 1, not {conf}.")
     if max_detections < 1:
@@ -65,7 +66,7 @@ def check_settings(
     if tiles < 0:
         raise UavDetectionError(f"tiles must be 0 or more, not {tiles}.")
     reported = ReportedClasses(info.classes, rename, classes)
-    return reported, reported.thresholds(info, conf, class_conf)
+    return reported, reported.member_thresholds(info, conf, class_conf)
 
 
 class Detector:
@@ -97,10 +98,11 @@ class Detector:
     ) -> None:
         # The settings are checked first, because building an engine can take minutes.
         source = model if isinstance(model, Runtime) else find_model(model)
-        self._classes, self.thresholds = check_settings(
+        self._classes, self._member_thresholds = check_settings(
             source.info, conf, classes, max_detections, tiles, rename, class_conf
         )
         self.classes, self._wanted = self._classes.names, self._classes.wanted
+        self.thresholds = self._classes.thresholds(self._member_thresholds)
         self.conf = min(self.thresholds.values())
         self.max_detections, self.tiles = max_detections, tiles
         self._announced: set[tuple[int, int]] = set()
@@ -215,6 +217,10 @@ class Detector:
         overlap_limit = min(info.overlap_limit, ONE_OBJECT_IOU if view.merged else 1)
         rows, class_ids = suppress(view.xyxy, scores, eligible, enough, overlap_limit)
         found = Detections(view.xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
+        factors = self._classes.threshold_factors(
+            view.scores[rows], class_ids, self._member_thresholds
+        )
+        found = dataclasses.replace(found, threshold_factors=factors)
         if not scoring and (distinct or view.merged or not info.imported):
             found = one_box_each(found)
         if by_class:  # only now, or a car that just fails would be reported as a van
@@ -238,7 +244,7 @@ class Detector:
         object. With `distinct`, it gives one, as our own models do.
         """
         _check_frame(frame)
-        by_class = conf is None and len(set(self.thresholds.values())) > 1
+        by_class = conf is None and self._member_thresholds[self._wanted].max() > self.conf
         conf = self.conf if conf is None else conf
         with self.runtime.lock:
             started = time.perf_counter()

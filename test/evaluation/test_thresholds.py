@@ -41,7 +41,7 @@ class InARow(Runtime):
         ({"conf": 0.44}, ["car", "car", "person", "person", "van"]),
         ({"class_conf": "person=0.2, van=.9,"}, ["car", "person", "person"]),
         ({"conf": 0.9, "class_conf": {"van": 0.4}}, ["van"]),
-        ({"rename": "van=car,person="}, ["car"] * 3),
+        ({"rename": "van=car,person="}, ["car"] * 2),
         ({"rename": "van=car,person=", "classes": "car", "class_conf": ["car=0.75"]}, ["car"]),
         ({"max_detections": 2}, ["car", "person"]),
     ],
@@ -50,6 +50,13 @@ def test_each_class_has_its_own_threshold_unless_it_is_overridden(settings, expe
     # The second is a car that fails its threshold, and must not be reported as a van.
     runtime = InARow([0.8, 0, 0], [0.65, 0.6, 0], [0, 0, 0.55], [0, 0, 0.48], [0, 0.45, 0])
     assert Detector(runtime, **settings)(BLACK).class_names == expected
+
+
+def test_merging_classes_lets_no_weaker_box_start_a_track():
+    runtime = InARow([0.8, 0, 0], [0.65, 0, 0], [0, 0.45, 0])
+    detector = Detector(runtime, rename="van=car")
+    for found in (detector(BLACK), Tracker().follow(detector, BLACK, 0)[0]):
+        assert found.scores.tolist() == pytest.approx([0.8, 0.45])
 
 
 def test_a_runner_up_and_a_new_track_need_their_own_class_threshold():

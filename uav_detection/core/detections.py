@@ -22,6 +22,8 @@ class Detections:
     # (n,): another class that passed the threshold on the same object, or -1, and its score
     runner_up_ids: NDArray[np.int64] | None = None
     runner_up_scores: NDArray[np.float32] | None = None
+    # (n,): in a merged class, how many times the class's threshold the box's own member asks for
+    threshold_factors: NDArray[np.float32] | None = None
     truncation: str = ""  # the limit that left objects of this frame out, if one did
 
     @classmethod
@@ -38,7 +40,8 @@ class Detections:
 
     def passes(self, thresholds: Mapping[str, float]) -> NDArray[np.bool_]:
         """Which reach their class's threshold."""
-        return np.asarray(self.scores >= self._by_class_id(thresholds)[self.class_ids])
+        factors = 1 if self.threshold_factors is None else self.threshold_factors
+        return np.asarray(self.scores >= self._by_class_id(thresholds)[self.class_ids] * factors)
 
     def above(self, thresholds: Mapping[str, float]) -> Detections:
         """Those that pass, with the runners-up that do."""

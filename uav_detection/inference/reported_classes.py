@@ -52,11 +52,11 @@ class ReportedClasses:
             for name in (self.names if renames else ())
         ]
 
-    def thresholds(
+    def member_thresholds(
         self, info: Manifest, conf: float | None, class_conf: ClassConf
-    ) -> dict[str, float]:
-        """For each of `wanted_names`. A merged class takes the lowest of its members'."""
-        given, thresholds = parse_class_conf(class_conf, self.names), dict[str, float]()
+    ) -> NDArray[np.float64]:
+        """For each of the model's classes."""
+        given = parse_class_conf(class_conf, self.names)
         for name, value in given.items():
             if name not in self.names:
                 raise UavDetectionError(
@@ -66,11 +66,32 @@ class ReportedClasses:
                 raise UavDetectionError(
                     f"The threshold of '{name}' must be from {LEAST_CLASS_CONF} to 1, not {value}."
                 )
-        for old, new, wanted in zip(info.classes, self._new_names, self.wanted, strict=True):
-            if wanted and new:
-                default = info.class_conf.get(old, info.conf) if conf is None else conf
-                thresholds[new] = min(given.get(new, default), thresholds.get(new, 1))
-        return thresholds
+        own = [
+            info.class_conf.get(old, info.conf) if conf is None else conf for old in info.classes
+        ]
+        return np.array([*map(given.get, self._new_names, own)], np.float64)
+
+    def thresholds(self, of_members: NDArray[np.float64]) -> dict[str, float]:
+        """For each of `wanted_names`. A merged class's is the lowest of its members'."""
+        return {
+            name: float(of_members[self.wanted & [new == name for new in self._new_names]].min())
+            for name in self.wanted_names
+        }
+
+    def threshold_factors(
+        self,
+        scores: NDArray[np.float32],
+        class_ids: NDArray[np.int64],
+        of_members: NDArray[np.float64],
+    ) -> NDArray[np.float32] | None:
+        """A box needs its best member's threshold, or merging in vans would admit weak cars."""
+        factors = None
+        for class_id, own in enumerate(self._members):
+            if len(set(needed := of_members[own])) > 1:
+                factors = np.ones(len(scores), np.float32) if factors is None else factors
+                rows = class_ids == class_id
+                factors[rows] = (needed / needed.min())[scores[rows][:, own].argmax(axis=1)]
+        return factors
 
     def scores(
         self, scores: NDArray[np.float32], conf: float
