@@ -69,7 +69,8 @@ class ReportedClasses:
         own = [
             info.class_conf.get(old, info.conf) if conf is None else conf for old in info.classes
         ]
-        return np.array([*map(given.get, self._new_names, own)], np.float64)
+        pairs = zip(self._new_names, own, strict=True)
+        return np.array([given.get(new or "", each) for new, each in pairs], np.float64)
 
     def thresholds(self, of_members: NDArray[np.float64]) -> dict[str, float]:
         """For each of `wanted_names`. A merged class's is the lowest of its members'."""
