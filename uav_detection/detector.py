@@ -104,6 +104,7 @@ class Detector:
         self.classes, self._wanted = self._classes.names, self._classes.wanted
         self.thresholds = self._classes.thresholds(self._member_thresholds)
         self.conf = min(self.thresholds.values())
+        self._thresholds_differ = self._member_thresholds[self._wanted].max() > self.conf
         self.max_detections, self.tiles = max_detections, tiles
         self._announced: set[tuple[int, int]] = set()
         self._reported: set[str] = set()
@@ -209,18 +210,22 @@ class Detector:
     def _objects(self, view: View, conf: float, distinct: bool, by_class: bool) -> Detections:
         (scores, eligible), limit = self._classes.scores(view.scores, conf), self.max_detections
         scoring = conf <= _SCORING_CONF
-        enough = (
-            limit + 1 if scoring and not by_class else eligible.size + 1
-        )  # merging leaves fewer
+        # Merging and each class's threshold leave fewer, so then suppression cannot stop early.
+        enough = limit + 1 if scoring and not by_class else eligible.size + 1
         info = self.runtime.info
         # A model that needs no suppression of its own still sees an object from two tiles.
         overlap_limit = min(info.overlap_limit, ONE_OBJECT_IOU if view.merged else 1)
         rows, class_ids = suppress(view.xyxy, scores, eligible, enough, overlap_limit)
-        found = Detections(view.xyxy[rows], scores[rows, class_ids], class_ids, self.classes)
         factors = self._classes.threshold_factors(
-            view.scores[rows], class_ids, self._member_thresholds
+            view.scores, rows, class_ids, self._member_thresholds
         )
-        found = dataclasses.replace(found, threshold_factors=factors)
+        found = Detections(
+            view.xyxy[rows],
+            scores[rows, class_ids],
+            class_ids,
+            self.classes,
+            threshold_factors=factors,
+        )
         if not scoring and (distinct or view.merged or not info.imported):
             found = one_box_each(found)
         if by_class:  # only now, or a car that just fails would be reported as a van
@@ -244,7 +249,7 @@ class Detector:
         object. With `distinct`, it gives one, as our own models do.
         """
         _check_frame(frame)
-        by_class = conf is None and self._member_thresholds[self._wanted].max() > self.conf
+        by_class = conf is None and self._thresholds_differ
         conf = self.conf if conf is None else conf
         with self.runtime.lock:
             started = time.perf_counter()

@@ -82,6 +82,7 @@ class ReportedClasses:
     def threshold_factors(
         self,
         scores: NDArray[np.float32],
+        rows: NDArray[np.int64],
         class_ids: NDArray[np.int64],
         of_members: NDArray[np.float64],
     ) -> NDArray[np.float32] | None:
@@ -89,9 +90,10 @@ class ReportedClasses:
         factors = None
         for class_id, own in enumerate(self._members):
             if len(set(needed := of_members[own])) > 1:
-                factors = np.ones(len(scores), np.float32) if factors is None else factors
-                rows = class_ids == class_id
-                factors[rows] = (needed / needed.min())[scores[rows][:, own].argmax(axis=1)]
+                factors = np.ones(len(rows), np.float32) if factors is None else factors
+                boxes = class_ids == class_id
+                best_members = scores[np.ix_(rows[boxes], own)].argmax(axis=1)
+                factors[boxes] = (needed / needed.min())[best_members]
         return factors
 
     def scores(

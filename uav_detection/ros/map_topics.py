@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
-from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Vector3
 from rclpy.node import Node
 from std_msgs.msg import Header
@@ -22,17 +21,13 @@ from uav_detection.io.topics import MAP_TOPIC
 from uav_detection.msg import MapTarget, MapTargetArray
 from uav_detection.pipeline import Pipeline, Result
 from uav_detection.ros.markers import ellipse_and_label
+from uav_detection.ros.messages import time_message
 from uav_detection.ros.model_topics import LATCHED
 from uav_detection.ros.newest_worker import NewestWorker
 
 _RATE = 2.0
 _WHOLE_SECONDS, _WHOLE_SECONDS_A_TARGET = 2.0, 0.002
 _MARKER_KINDS = "map/ellipses", "map/labels"
-
-
-def _time(stamp: int) -> Time:
-    seconds, nanoseconds = divmod(stamp, 10**9)
-    return Time(sec=seconds, nanosec=nanoseconds)
 
 
 def _message(target: mapping.MapTarget) -> MapTarget:
@@ -44,8 +39,8 @@ def _message(target: mapping.MapTarget) -> MapTarget:
         class_id=target.class_name,
         score=target.score,
         sightings=target.sightings,
-        first_seen=_time(target.first),
-        last_seen=_time(target.last),
+        first_seen=time_message(target.first),
+        last_seen=time_message(target.last),
         position=Point(x=x, y=y, z=z),
         covariance=np.array(target.covariance),
         velocity=Vector3(x=east, y=north),

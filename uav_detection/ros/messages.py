@@ -24,9 +24,13 @@ def message_class(name: str) -> Any:
         raise UavDetectionError(f"Install and source {package}, which has {name}.") from error
 
 
-def header_message(stamp: int, frame_id: str) -> Header:
+def time_message(stamp: int) -> Time:
     seconds, nanoseconds = divmod(stamp, 10**9)
-    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
+    return Time(sec=seconds, nanosec=nanoseconds)
+
+
+def header_message(stamp: int, frame_id: str) -> Header:
+    return Header(stamp=time_message(stamp), frame_id=frame_id)
 
 
 def frame_to_message(frame: Pixels, header: Header) -> Image:
